@@ -1,0 +1,1 @@
+"""Clusters and topics in networks whose nodes carry text."""

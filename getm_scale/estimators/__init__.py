@@ -1,0 +1,1 @@
+"""The models in scikit-learn's manner."""

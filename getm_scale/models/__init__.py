@@ -1,0 +1,1 @@
+"""The models, as plain torch modules written over the operations."""
