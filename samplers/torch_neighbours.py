@@ -1,0 +1,48 @@
+"""Neighbour picking and relabelling in torch operations, for accelerators.
+
+A block's numbers of entries and of nodes depend on the draw. Reading those two is all that waits for the device.
+"""
+
+import torch
+from torch import Tensor
+
+_UNSEEN = 2**31 - 1
+
+
+def relabelling_table(n_nodes: int, device: torch.device) -> Tensor:
+    return torch.full((n_nodes,), _UNSEEN, dtype=torch.int32, device=device)
+
+
+def pick(
+    indptr: Tensor, loops: Tensor, seeds: Tensor, fanout: int, generator: torch.Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Row offsets, entries and inverse inclusion probabilities of each seed's self-loop and sampled neighbours."""
+    first, loop = indptr[seeds, None], loops[seeds, None]
+    degrees = indptr[seeds + 1, None] - first - 1
+    kept = degrees.clamp(max=fanout)
+    # Floyd's algorithm in all rows at once: draw from 0..top, and take top itself in place of a repeat.
+    tops = degrees - kept + torch.arange(fanout, device=seeds.device)
+    ranks = torch.randint(2**62, tops.shape, generator=generator, device=seeds.device) % (tops + 1)
+    for step in range(1, fanout):
+        is_repeat = (ranks[:, :step] == ranks[:, step, None]).any(1)
+        ranks[:, step] = torch.where(is_repeat, tops[:, step], ranks[:, step])
+
+    picked = first + ranks
+    entries = torch.cat([loop, picked + (picked >= loop)], 1)
+    is_loop = torch.arange(fanout + 1, device=seeds.device) == 0
+    scale = torch.where(is_loop, 1.0, degrees / kept)
+    used = (torch.arange(fanout + 1, device=seeds.device) <= kept).flatten().nonzero().squeeze(1)
+    offsets = torch.cat([kept.new_zeros(1), (kept[:, 0] + 1).cumsum(0)])
+    return offsets, entries.flatten()[used], scale.flatten()[used]
+
+
+def relabel(seeds: Tensor, columns: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """The seeds followed by the other nodes of ``columns`` as first met, and ``columns`` as positions among them."""
+    met = torch.cat([seeds, columns.long()])
+    order = torch.arange(len(met), dtype=torch.int32, device=met.device)
+    first_met = table.scatter_reduce_(0, met, order, "amin")[met]
+    is_first = first_met == order
+    nodes = met[is_first]
+    table.index_fill_(0, nodes, _UNSEEN)
+    positions = is_first.cumsum(0, dtype=torch.int32) - 1
+    return nodes, positions[first_met[len(seeds) :]]
