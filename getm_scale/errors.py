@@ -25,4 +25,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtraError(f"{error.name} is not installed: install getm-scale with its [{extra}] extra") from error
+        raise MissingExtraError(
+            f"{error.name} is not installed: install getm-scale with its [{extra}] extra"
+        ) from error

@@ -1,0 +1,43 @@
+"""The ``getm-scale`` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from getm_scale import commands
+from getm_scale.errors import GetmError
+
+
+class OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = OneLineParser(prog="getm-scale", description="Find the clusters and topics of a network with text.")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(commands.__path__):
+        if not found.name.startswith("_"):
+            command = importlib.import_module(f"{commands.__name__}.{found.name}")
+            subparser = subparsers.add_parser(found.name, help=command.__doc__, description=command.__doc__)
+            command.add_arguments(subparser)
+            subparser.set_defaults(handler=command.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(arguments)
+    try:
+        args.handler(args)
+    except (GetmError, OSError) as error:
+        print(f"getm-scale: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("getm-scale: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,92 @@
+"""The flags and steps shared by the commands that fit a model and write a run."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
+from getm_scale.errors import InputError
+from getm_scale.folders import check_destination, publishing
+from getm_scale.options import Options
+
+if TYPE_CHECKING:
+    from getm_scale.estimators.base import GraphEstimator
+    from getm_scale.graph import Graph
+
+
+def add_options(parser: argparse.ArgumentParser, options: type[Options]) -> None:
+    """A flag for each declared option, the model's own first."""
+    group = parser.add_argument_group("model")
+    for declared in sorted(fields(options), key=lambda declared: hasattr(Options, declared.name)):
+        if rule := declared.metadata:
+            flag = rule["flag"] or declared.name.replace("_", "-")
+            if rule["parse"] is bool:
+                details: dict[str, Any] = {"action": "store_true", "help": rule["help"]}
+            else:
+                details = {
+                    "type": rule["parse"],
+                    "choices": rule["choices"],
+                    "metavar": None if rule["choices"] else flag.rpartition("-")[2].upper(),
+                    "help": rule["help"] + ("" if declared.default is None else " (default: %(default)s)"),
+                }
+            group.add_argument(f"--{flag}", dest=declared.name, default=declared.default, **details)
+
+
+def options_from(args: argparse.Namespace, options: type[Options]) -> dict[str, Any]:
+    chosen = {declared.name: getattr(args, declared.name) for declared in fields(options) if declared.metadata}
+    return {**chosen, "verbose": not args.quiet}
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="new folder for the results")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results in that folder")
+    parser.add_argument("--quiet", action="store_true", help="print neither progress nor a summary")
+
+
+def add_run_arguments(parser: argparse.ArgumentParser, options: type[Options]) -> None:
+    add_input_arguments(parser)
+    add_options(parser, options)
+    add_output_arguments(parser)
+    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint of an unfinished run")
+    parser.add_argument(
+        "--checkpoint-seconds", type=float, default=30, metavar="S", help="time between checkpoints (default: 30)"
+    )
+
+
+def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, graph: Graph | None = None) -> None:
+    """Read the input unless a graph is given, fit, write the run and print its summary."""
+    from getm_scale.progress import logged_stages, stage
+    from getm_scale.summary import summarise
+    from getm_scale.training.checkpoints import checkpoint_files
+
+    estimator.check_options()
+    check_destination(args.out, args.overwrite)
+    checkpoints = Path(f"{args.out.resolve()}.checkpoint")
+    if checkpoint_files(checkpoints) and not args.resume:
+        if not args.overwrite:
+            raise InputError(f"{checkpoints} holds an unfinished run: go on with --resume, or drop it with --overwrite")
+        _remove_checkpoints(checkpoints)
+    with logged_stages(estimator.verbose):
+        estimator.fit(
+            graph or graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds
+        )
+        with stage("writing"), publishing(args.out, args.overwrite) as folder:
+            estimator.write(folder)
+    _remove_checkpoints(checkpoints)
+    if estimator.verbose:
+        print(summarise(estimator.results_))
+        print(f"Results are in {args.out}", file=sys.stderr)
+
+
+def _remove_checkpoints(folder: Path) -> None:
+    from getm_scale.training.checkpoints import checkpoint_files
+
+    for path in checkpoint_files(folder):
+        path.unlink()
+    with suppress(OSError):  # absent, or it holds somebody else's files
+        folder.rmdir()
