@@ -1,0 +1,82 @@
+"""The CPU back end: allocates outputs and launches the numba kernels."""
+
+import torch
+from torch import Tensor
+
+from getm_scale.csr import Csr
+from getm_scale.kernels import numba_gather, numba_intersect, numba_scatter
+from getm_scale.kernels.backend import PROBABILITY_FLOOR, sum_dtype
+from getm_scale.kernels.simd import as_table
+from getm_scale.kernels.threads import allocate, as_array, count_parts, launch
+from getm_scale.kernels.torch_backend import softplus_sum  # noqa: F401
+
+
+def _parts(n_entries: int, dense: Tensor) -> int:
+    return count_parts(n_entries * (dense.shape[1] + 32))  # an entry's fixed cost is that of about 32 columns
+
+
+def sddmm(pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
+    out = allocate(pattern.n_entries, dtype=sum_dtype(left))
+    arguments = (pattern.indptr, pattern.indices, as_table(left), as_table(right), out)
+    launch(numba_gather.sddmm, _parts(pattern.n_entries, left), *arguments)
+    return out
+
+
+def pair_dot(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    out = allocate(len(rows), dtype=sum_dtype(left))
+    launch(numba_gather.pair_dot, _parts(len(rows), left), rows, columns, as_table(left), as_table(right), out)
+    return out
+
+
+def pair_sum(rows: Tensor, columns: Tensor, weights: Tensor, dense: Tensor, n_rows: int) -> Tensor:
+    out = allocate(n_rows, dense.shape[1], dtype=sum_dtype(dense), zeroed=True)
+    n_parts = _parts(len(rows), dense)
+    queues = numba_scatter.new_queues(n_parts)
+    launch(numba_scatter.pair_sum, n_parts, queues, rows, columns, weights, as_table(dense), as_table(out))
+    return out
+
+
+def spmm(matrix: Csr, dense: Tensor) -> Tensor:
+    out = allocate(matrix.n_rows, dense.shape[1], dtype=sum_dtype(dense))
+    arguments = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), as_table(out))
+    launch(numba_gather.spmm, _parts(matrix.n_entries, dense), *arguments)
+    return out
+
+
+def spmm_transposed(matrix: Csr, dense: Tensor, plus: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    out = allocate(matrix.n_columns, dense.shape[1], dtype=sum_dtype(dense), zeroed=True)
+    n_parts = _parts(matrix.n_entries, dense)
+    second = (None, None) if plus is None else (plus[0], as_table(plus[1]))
+    arguments = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), *second, as_table(out))
+    launch(numba_scatter.spmm_transposed, n_parts, numba_scatter.new_queues(n_parts), *arguments)
+    return out
+
+
+def masked_product(matrix: Csr, left: Tensor, right: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    out = allocate(matrix.n_rows, table.shape[1], dtype=sum_dtype(table))
+    dots = allocate(matrix.n_entries, dtype=out.dtype)
+    gathered = (None, True) if table is right else (as_table(table), None)
+    tables = (as_table(left), as_table(right), *gathered, as_table(out))
+    n_parts = _parts(2 * matrix.n_entries, table)
+    launch(numba_gather.masked_product, n_parts, matrix.indptr, matrix.indices, matrix.values, *tables, dots)
+    return out, dots
+
+
+def count_ratios(counts: Csr, theta: Tensor, word_topics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    out = allocate(*theta.shape, dtype=sum_dtype(theta))
+    probabilities, ratios = (allocate(counts.n_entries, dtype=out.dtype) for _ in range(2))
+    floor = as_array(out).dtype.type(PROBABILITY_FLOOR)
+    inputs = (counts.indptr, counts.indices, counts.values, as_table(theta), as_table(word_topics), floor)
+    launch(
+        numba_gather.count_ratios, _parts(2 * counts.n_entries, theta), *inputs, probabilities, ratios, as_table(out)
+    )
+    return probabilities, ratios, out
+
+
+def sparse_row_dot(pattern: Csr, left: Csr, right: Csr, dtype: torch.dtype) -> Tensor:
+    out = allocate(pattern.n_entries, dtype=dtype)
+    n_parts = count_parts(pattern.n_entries * (32 + 8 * right.n_entries // max(1, right.n_rows)))
+    scratch = allocate(n_parts, left.n_columns, dtype=dtype, zeroed=True)
+    sides = (left.indptr, left.indices, left.values, right.indptr, right.indices, right.values)
+    launch(numba_intersect.sparse_row_dot, n_parts, pattern.indptr, pattern.indices, *sides, scratch, out)
+    return out
