@@ -48,4 +48,7 @@ class Backend(Protocol):
     def sparse_row_dot(self, pattern: Csr, left: Csr, right: Csr, dtype: torch.dtype) -> Tensor: ...
 
     def softplus_sum(self, left: PairSide, right: PairSide, with_gradients: bool) -> tuple[Tensor, list[Tensor]]:
-        """Σ softplus(logit), with its gradients to left.rows, left.bias, right.rows and right.bias if asked."""
+        """Σ softplus(logit), with its gradients to left.rows, left.bias, right.rows and right.bias if asked.
+
+        If ``left is right``, only the sum of the two sides' gradients need be right.
+        """

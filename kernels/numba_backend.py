@@ -2,13 +2,13 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from getm_scale.csr import Csr
-from getm_scale.kernels import numba_gather, numba_intersect, numba_scatter
-from getm_scale.kernels.backend import PROBABILITY_FLOOR, sum_dtype
-from getm_scale.kernels.simd import as_table
+from getm_scale.kernels import numba_gather, numba_all_pairs, numba_intersect, numba_scatter
+from getm_scale.kernels.backend import PROBABILITY_FLOOR, PairSide, sum_dtype
+from getm_scale.kernels.simd import as_table, lanes
 from getm_scale.kernels.threads import allocate, as_array, count_parts, launch
-from getm_scale.kernels.torch_backend import softplus_sum  # noqa: F401
 
 
 def _parts(n_entries: int, dense: Tensor) -> int:
@@ -80,3 +80,35 @@ def sparse_row_dot(pattern: Csr, left: Csr, right: Csr, dtype: torch.dtype) -> T
     sides = (left.indptr, left.indices, left.values, right.indptr, right.indices, right.values)
     launch(numba_intersect.sparse_row_dot, n_parts, pattern.indptr, pattern.indices, *sides, scratch, out)
     return out
+
+
+def softplus_sum(left: PairSide, right: PairSide, with_gradients: bool) -> tuple[Tensor, list[Tensor]]:
+    (n_left, width), n_right, dtype = left.rows.shape, len(right.rows), left.rows.dtype
+    tile_rows, panel = numba_all_pairs.TILE_ROWS, numba_all_pairs.TILE_REGISTERS * lanes(dtype)
+    n_slabs = -(-width // panel)
+    slab = -(-width // (n_slabs * lanes(dtype))) * lanes(dtype)
+    own, other = _pad_side(left, tile_rows, tile_rows), _pad_side(right, panel, slab)
+    panels = other.rows.unflatten(0, (-1, panel))[:, :, :width].transpose(1, 2)
+
+    n_parts = count_parts(n_left * n_right * (width + 32) // 2)
+    totals = torch.zeros(n_parts, dtype=torch.float64)
+    to_own = torch.zeros(len(own.rows), other.rows.shape[1], dtype=dtype), torch.zeros_like(own.bias)
+    # Each part has its own sums for the right side: a panel's transposed gradient, then a row for its biases.
+    to_panels = allocate(n_parts, len(panels), own.rows.shape[1] + 1, panel, dtype=dtype, zeroed=True)
+    slopes = torch.empty(n_parts, numba_all_pairs.BLOCK_ROWS, panel, dtype=dtype)
+    sides = (*own, other.rows, panels, other.bias.view(-1, panel), other.ids.view(-1, panel))
+    options = ((0,) * (slab // lanes(dtype)), left is right, with_gradients)
+    launch(numba_all_pairs.softplus_sum, n_parts, *sides, *options, slopes, totals, *to_own, to_panels)
+
+    gradients = []
+    if with_gradients:
+        to_other = to_panels.sum(0).transpose(1, 2).flatten(0, 1)[:n_right]
+        gradients = [to_own[0][:n_left, :width], to_own[1][:n_left], to_other[:, :width], to_other[:, -1]]
+    return totals.sum().to(dtype), gradients
+
+
+def _pad_side(side: PairSide, row_multiple: int, column_multiple: int) -> PairSide:
+    """Whole tiles. An added row has a bias of −∞, so its pairs add nothing."""
+    more_rows, more_columns = -len(side.rows) % row_multiple, -side.rows.shape[1] % column_multiple
+    rows = pad(side.rows, (0, more_columns, 0, more_rows))
+    return PairSide(rows, pad(side.bias, (0, more_rows), value=-torch.inf), pad(side.ids, (0, more_rows)))

@@ -4,6 +4,7 @@ LLVM's own vectoriser keeps running sums in memory and falls back to scalar code
 number of registers, the last of them masked, so a kernel is compiled once for each register count, not for each width.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ from getm_scale.kernels.threads import CACHE_LINE, as_array, emit_prefetch
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")  # type: ignore[attr-defined]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
-# An array, and a tuple with one item for each register of a row: a tuple's length is part of its numba type.
+# An array with contiguous rows, and a tuple with one item for each register of a row: its length is part of its type.
 Table = tuple[np.ndarray, tuple[int, ...]]
 
 
@@ -56,12 +57,12 @@ class _RowModel(models.PrimitiveModel):
         super().__init__(manager, row, ir.ArrayType(row.register, row.n_registers))
 
 
-def _llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value, **options: Any) -> ir.Value:
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value, **options: Any) -> ir.Value:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), arguments, **options)
 
 
-def _suffix(vector: ir.VectorType) -> str:
+def type_suffix(vector: ir.VectorType) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
@@ -70,8 +71,14 @@ def _splat(builder: ir.IRBuilder, scalar: ir.Value, count: int) -> ir.Value:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, count)(None))
 
 
-def _multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
-    return _llvm(builder, f"fmuladd.{_suffix(total.type)}", total.type, left, right, total)
+def multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
+    return call_llvm(builder, f"fmuladd.{type_suffix(total.type)}", total.type, left, right, total)
+
+
+def _add_lanes(builder: ir.IRBuilder, registers: list) -> ir.Value:
+    total = functools.reduce(builder.fadd, registers)
+    scalar, name = total.type.element, f"vector.reduce.fadd.{type_suffix(total.type)}"
+    return call_llvm(builder, name, scalar, scalar(-0.0), total, fastmath=("reassoc",))
 
 
 def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, index: ir.Value) -> tuple[list, ir.Value]:
@@ -79,7 +86,8 @@ def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, in
     row = Row.of(table)
     array = context.make_array(table[0])(context, builder, builder.extract_value(value, 0))
     width = builder.extract_value(array.shape, 1)
-    start = builder.gep(array.data, [builder.mul(index, width)])
+    byte_offset = builder.mul(index, builder.extract_value(array.strides, 0))
+    start = builder.bitcast(builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [byte_offset]), array.data.type)
     pointer = ir.VectorType(context.get_data_type(table[0].dtype), row.lanes).as_pointer()
     offsets = range(0, row.n_registers * row.lanes, row.lanes)
     addresses = [builder.bitcast(builder.gep(start, [width.type(offset)]), pointer) for offset in offsets]
@@ -89,7 +97,7 @@ def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, in
     )
 
 
-def _operation(signature: Any, emit: Callable[..., Any]) -> Any:
+def row_operation(signature: Any, emit: Callable[..., Any]) -> Any:
     """An intrinsic whose ``emit(context, builder, *arguments)`` takes and returns rows as lists of registers."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
@@ -107,7 +115,7 @@ def _operation(signature: Any, emit: Callable[..., Any]) -> Any:
 def zero_row(typing_context: Any, table: Any) -> Any:
     """``zero_row(table)`` is a row of zeros as wide as the table."""
     row = Row.of(table)
-    return _operation(row(table), lambda *_: [row.register(None)] * row.n_registers)
+    return row_operation(row(table), lambda *_: [row.register(None)] * row.n_registers)
 
 
 @intrinsic
@@ -119,15 +127,15 @@ def load(typing_context: Any, table: Any, index: Any) -> Any:
         (*whole, last), mask = _locate(context, builder, table, value, index)
         stored = ir.VectorType(context.get_data_type(table[0].dtype), row.lanes)
         registers = [builder.load(address, align=1, typ=stored) for address in whole]
-        name = f"masked.load.{_suffix(stored)}.p0"
-        registers.append(_llvm(builder, name, stored, last, cgutils.int32_t(1), mask, stored(None)))
+        name = f"masked.load.{type_suffix(stored)}.p0"
+        registers.append(call_llvm(builder, name, stored, last, cgutils.int32_t(1), mask, stored(None)))
         if table[0].dtype != types.uint16:
             return registers
         words = ir.VectorType(cgutils.int32_t, row.lanes)  # a bfloat16 is the upper half of a float32
         widened = [builder.shl(builder.zext(register, words), words([16] * row.lanes)) for register in registers]
         return [builder.bitcast(register, row.register) for register in widened]
 
-    return _operation(row(table, types.intp), emit)
+    return row_operation(row(table, types.intp), emit)
 
 
 @intrinsic
@@ -138,10 +146,10 @@ def store(typing_context: Any, table: Any, index: Any, row: Any) -> Any:
         (*whole, last), mask = _locate(context, builder, table, value, index)
         for register, address in zip(registers, whole, strict=False):
             builder.store(register, address, align=1)
-        name = f"masked.store.{_suffix(row.register)}.p0"
-        _llvm(builder, name, ir.VoidType(), registers[-1], last, cgutils.int32_t(1), mask)
+        name = f"masked.store.{type_suffix(row.register)}.p0"
+        call_llvm(builder, name, ir.VoidType(), registers[-1], last, cgutils.int32_t(1), mask)
 
-    return _operation(types.void(table, types.intp, Row.of(table)), emit)
+    return row_operation(types.void(table, types.intp, Row.of(table)), emit)
 
 
 @intrinsic
@@ -158,7 +166,7 @@ def prefetch_row(typing_context: Any, table: Any, index: Any) -> Any:
         following, _ = _locate(context, builder, table, value, builder.add(index, index.type(1)))
         emit_prefetch(builder, builder.gep(builder.bitcast(following[0], cgutils.voidptr_t), [index.type(-1)]))
 
-    return _operation(types.void(table, types.intp), emit)
+    return row_operation(types.void(table, types.intp), emit)
 
 
 @intrinsic
@@ -167,9 +175,9 @@ def add_scaled(typing_context: Any, total: Any, scale: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: ir.IRBuilder, totals: list, scalar: ir.Value, registers: list) -> list:
         scales = _splat(builder, scalar, row.lanes)
-        return [_multiply_add(builder, scales, *pair) for pair in zip(registers, totals, strict=True)]
+        return [multiply_add(builder, scales, *pair) for pair in zip(registers, totals, strict=True)]
 
-    return _operation(row(row, row.dtype, row), emit)
+    return row_operation(row(row, row.dtype, row), emit)
 
 
 @intrinsic
@@ -181,12 +189,13 @@ def dot(typing_context: Any, left: Any, right: Any) -> Any:
         n_chains = min(4, -(-len(pairs) // 4))  # independent sums hide the latency of a multiply-add
         sums = [builder.fmul(*pair) for pair in pairs[:n_chains]]
         for number, pair in enumerate(pairs[n_chains:]):
-            sums[number % n_chains] = _multiply_add(builder, *pair, sums[number % n_chains])
-        total = sums[0]
-        for other in sums[1:]:
-            total = builder.fadd(total, other)
-        scalar = left.register.element
-        name = f"vector.reduce.fadd.{_suffix(left.register)}"
-        return _llvm(builder, name, scalar, scalar(-0.0), total, fastmath=("reassoc",))
+            sums[number % n_chains] = multiply_add(builder, *pair, sums[number % n_chains])
+        return _add_lanes(builder, sums)
 
-    return _operation(left.dtype(left, left), emit)
+    return row_operation(left.dtype(left, left), emit)
+
+
+@intrinsic
+def row_sum(typing_context: Any, row: Any) -> Any:
+    """``row_sum(row)`` is the sum of a row's numbers."""
+    return row_operation(row.dtype(row), lambda context, builder, registers: _add_lanes(builder, registers))
