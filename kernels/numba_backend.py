@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from getm_scale.csr import Csr
-from getm_scale.kernels import numba_gather, numba_all_pairs, numba_intersect, numba_scatter
+from getm_scale.kernels import numba_all_pairs, numba_gather, numba_intersect, numba_scatter
 from getm_scale.kernels.backend import PROBABILITY_FLOOR, PairSide, sum_dtype
 from getm_scale.kernels.simd import as_table, lanes
 from getm_scale.kernels.threads import allocate, as_array, count_parts, launch
