@@ -20,7 +20,7 @@ SAMPLERS = ("native", "dgl")
 class Block:
     """The seeds' rows of a matrix, thinned. ``adjacency @ x[nodes]`` is unbiased for ``(matrix @ x)[seeds]``."""
 
-    nodes: Tensor  # int64 global ids: the seeds in order, then the nodes they reach
+    nodes: Tensor  # int64 global ids: the seeds in order, then the other nodes they reach, ascending
     adjacency: Csr  # seeds × nodes, each row's self-loop first; values are matrix.values[entries] × scale
     entries: Tensor  # int64 position of each kept entry in the matrix
     scale: Tensor  # float32 inverse of each entry's inclusion probability
@@ -39,20 +39,19 @@ class NeighbourSampler(ABC):
             raise InputError("neighbour sampling needs a square matrix with one self-loop in every row")
         self._most_neighbours = int(matrix.row_lengths().max()) - 1
         self._routines = numba_neighbours if matrix.device.type == "cpu" else torch_neighbours
-        self._local_ids = self._routines.relabelling_table(matrix.n_rows, matrix.device)
+        self._local_ids = torch.empty(matrix.n_rows, dtype=torch.int32, device=matrix.device)
 
     def sample(self, seeds: Tensor, fanouts: Sequence[int], generator: torch.Generator) -> list[Block]:
         """One block for each fan-out: the first for the distinct ``seeds``, each next for the last one's nodes."""
         if min(fanouts, default=1) < 1:
             raise InputError(f"fan-outs must be at least 1, not {list(fanouts)}")
         seeds = seeds.long().contiguous()
+        if seeds.is_cpu and len(seeds) and not 0 <= int(seeds.min()) <= int(seeds.max()) < self.matrix.n_rows:
+            raise InputError(f"seeds must lie between 0 and {self.matrix.n_rows - 1}")
         blocks = []
         for fanout in fanouts:
             indptr, entries, scale = self._pick(seeds, min(fanout, max(self._most_neighbours, 1)), generator)
-            nodes, columns = self._routines.relabel(
-                seeds, self.matrix.indices.index_select(0, entries), self._local_ids
-            )
-            values = scale if self.matrix.values is None else self.matrix.values.index_select(0, entries).mul_(scale)
+            nodes, columns, values = self._routines.relabel(self.matrix, seeds, entries, scale, self._local_ids)
             blocks.append(Block(nodes, Csr(indptr, columns, len(nodes), values), entries, scale))
             seeds = nodes
         return blocks

@@ -1,95 +1,155 @@
 """Neighbour picking and relabelling on a CPU.
 
-Random reads are kept in short loops of their own, free of branches, so that the processor overlaps the cache misses.
+Reads from scattered places are kept in short loops of their own, with prefetching, so that the cache misses overlap.
 """
 
-import numba
 import numpy as np
 import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy import ndarray, uint32, uint64
 from torch import Tensor
 
-_UNSEEN = -1
+from getm_scale.csr import Csr
+from getm_scale.kernels.threads import (
+    allocate,
+    count_parts,
+    even_share,
+    kernel,
+    launch,
+    prefetch,
+    row_share,
+    subroutine,
+)
 
-
-def relabelling_table(n_nodes: int, device: torch.device) -> Tensor:
-    return torch.full((n_nodes,), _UNSEEN, dtype=torch.int32, device=device)
+_AHEAD = 96  # entries between a prefetch and its use
+_WORK_PER_ENTRY = 64  # in the multiply-adds that count_parts expects
 
 
 def pick(
     indptr: Tensor, loops: Tensor, seeds: Tensor, fanout: int, generator: torch.Generator
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Row offsets, entries and inverse inclusion probabilities of each seed's self-loop and sampled neighbours."""
-    first_entries = indptr.index_select(0, seeds)  # also refuses a seed that is not a node
-    degrees = indptr[1:].index_select(0, seeds) - first_entries - 1
-    state = np.uint64(int(torch.randint(2**62, (), generator=generator)))
-    offsets, entries, scale = _pick(
-        first_entries.numpy(), degrees.numpy(), loops.index_select(0, seeds).numpy(), fanout, state
-    )
-    return torch.from_numpy(offsets), torch.from_numpy(entries), torch.from_numpy(scale)
+    rows = seeds.numpy()
+    first_entries = indptr.numpy().take(rows)
+    degrees = indptr.numpy()[1:].take(rows) - first_entries - 1
+    offsets = np.concatenate([[0], np.cumsum(np.minimum(degrees, fanout) + 1)])
+    n_entries = int(offsets[-1])
+    entries, scale = allocate(n_entries, dtype=torch.int64), allocate(n_entries, dtype=torch.float32)
+    n_parts = count_parts(n_entries * _WORK_PER_ENTRY)
+    taken_by = np.zeros((n_parts, degrees.max(initial=0) + 16), np.int32)  # padded, so no cache line is shared
+    key = int(torch.randint(2**62, (), generator=generator))
+    launch(_pick, n_parts, first_entries, degrees, loops.numpy().take(rows), offsets, key, taken_by, entries, scale)
+    return torch.from_numpy(offsets), entries, scale
 
 
-def relabel(seeds: Tensor, columns: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """The seeds followed by the other nodes of ``columns`` as first met, and ``columns`` as positions among them."""
-    nodes, local = _relabel(seeds.numpy(), columns.numpy(), table.numpy())
-    return torch.from_numpy(nodes), torch.from_numpy(local)
+def relabel(matrix: Csr, seeds: Tensor, entries: Tensor, scale: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The seeds and then the entries' other nodes, ascending; each entry's position among those; its scaled value.
+
+    ``table`` is scratch space, an int32 for each node.
+    """
+    n_parts = count_parts(len(entries) * _WORK_PER_ENTRY)
+    columns = allocate(len(entries), dtype=torch.int32)
+    values = scale if matrix.values is None else allocate(len(entries), dtype=matrix.values.dtype)
+    reached = np.zeros((n_parts, len(table) // 64 + 1), uint64)  # a bit for each node
+    launch(_gather, n_parts, matrix.indices, matrix.values, entries, scale, columns, values, reached)
+    reached = np.bitwise_or.reduce(reached)
+    nodes = allocate(int(np.bitwise_count(reached).sum()), dtype=torch.int64)
+    launch(_number, 1, seeds, reached, nodes, table)
+    launch(_look_up, n_parts, table, columns)
+    return nodes, columns, values
 
 
-@numba.njit(inline="always")
-def _splitmix64(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+@subroutine
+def _random_below(bound: int, key: int, counter: int) -> int:
+    """Splitmix64 at a given place in its stream, so that no draw depends on the number of threads."""
+    bits = uint64(key) + uint64(counter) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return int(np.int64(((bits >> uint64(32)) * uint64(bound)) >> uint64(32)))
 
 
-@numba.njit(cache=True, nogil=True)
+# Indices are cast to unsigned types below, which spares numba its check for negative ones.
+
+
+@kernel
 def _pick(
-    first_entries: np.ndarray, degrees: np.ndarray, loops: np.ndarray, fanout: int, state: np.uint64
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    offsets = np.zeros(len(degrees) + 1, np.int64)
-    largest = 0
-    for row, degree in enumerate(degrees):
-        offsets[row + 1] = offsets[row] + 1 + min(degree, fanout)
-        largest = max(largest, degree)
-    entries = np.empty(offsets[-1], np.int64)
-    scale = np.empty(offsets[-1], np.float32)
-    taken_by = np.zeros(largest, np.int32)  # 1 + the last row that took each rank
-
-    for row, degree in enumerate(degrees):
-        slot, first, loop = offsets[row], first_entries[row], loops[row]
+    part: int,
+    n_parts: int,
+    first_entries: ndarray,
+    degrees: ndarray,
+    loops: ndarray,
+    offsets: ndarray,
+    key: int,
+    taken_by: ndarray,
+    entries: ndarray,
+    scale: ndarray,
+) -> None:
+    start, stop = row_share(offsets, part, n_parts)
+    for row in range(start, stop):
+        slot, first, loop, degree = offsets[row], first_entries[row], loops[row], degrees[row]
+        kept = offsets[row + 1] - slot - 1
         entries[slot], scale[slot] = loop, 1.0
-        kept = min(degree, fanout)
-        weight = degree / max(kept, 1)
+        weight = degree / kept
         # Floyd's algorithm: draw from 0..top, and take top itself in place of a repeat.
         for top in range(degree - kept, degree):
-            rank = top
-            if degree > fanout:
-                state += np.uint64(0x9E3779B97F4A7C15)
-                draw = np.int64(((_splitmix64(state) >> np.uint64(32)) * np.uint64(top + 1)) >> np.uint64(32))
-                rank = top if taken_by[draw] == row + 1 else draw
-                taken_by[rank] = row + 1
             slot += 1
-            entries[slot] = first + rank + (first + rank >= loop)
-            scale[slot] = weight
-    return offsets, entries, scale
+            rank = top
+            if kept < degree:
+                draw = _random_below(top + 1, key, slot)
+                is_repeat = taken_by[part, uint64(draw)] == row + 1
+                # Two stores whose addresses wait for no load cost less than one store at the chosen rank.
+                taken_by[part, uint64(top)] = is_repeat * (row + 1)
+                taken_by[part, uint64(draw)] = row + 1
+                rank = draw + is_repeat * (top - draw)
+            entries[uint64(slot)] = first + rank + (first + rank >= loop)
+            scale[uint64(slot)] = weight
 
 
-@numba.njit(cache=True, nogil=True)
-def _relabel(seeds: np.ndarray, columns: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    nodes = np.empty(len(seeds) + len(columns), np.int64)
-    local = np.empty(len(columns), np.int32)
-    for position, seed in enumerate(seeds):
-        nodes[position] = seed
-        table[seed] = position
-    count = len(seeds)
-    for entry in range(len(columns)):
-        node = np.uint32(columns[entry])  # unsigned, which spares the check for a negative index
-        known = table[node]
-        is_new = np.int64(known == _UNSEEN)
-        position = known + is_new * (count - _UNSEEN)
-        nodes[count] = node
-        table[node] = position
-        local[entry] = position
-        count += is_new
-    for node in nodes[:count]:
-        table[node] = _UNSEEN
-    return nodes[:count], local
+@kernel
+def _gather(
+    part: int,
+    n_parts: int,
+    all_columns: ndarray,
+    all_values: ndarray | None,
+    entries: ndarray,
+    scale: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    reached: ndarray,
+) -> None:
+    start, stop = even_share(len(entries), part, n_parts)
+    for slot in range(uint64(start), uint64(stop)):
+        entry, ahead = uint64(entries[slot]), entries[uint64(min(np.int64(slot) + _AHEAD, stop - 1))]
+        prefetch(all_columns, ahead)
+        node = uint32(all_columns[entry])
+        columns[slot] = node
+        reached[part, node >> uint32(6)] |= uint64(1) << (node & uint32(63))
+        if all_values is not None:
+            prefetch(all_values, ahead)
+            values[slot] = all_values[entry] * scale[slot]
+
+
+@kernel
+def _number(part: int, n_parts: int, seeds: ndarray, reached: ndarray, nodes: ndarray, table: ndarray) -> None:
+    count = 0
+    for seed in seeds:
+        bit = uint64(1) << uint64(seed & 63)
+        if not reached[seed >> 6] & bit:  # its self-loop set the bit, so it was met before
+            raise ValueError("seeds must be distinct")
+        reached[seed >> 6] ^= bit
+        nodes[count], table[seed] = seed, count
+        count += 1
+    for word in range(len(reached)):
+        bits = reached[word]
+        while bits:
+            node = uint64(64 * word) + trailing_zeros(bits)
+            nodes[uint64(count)], table[node] = node, count
+            count += 1
+            bits &= bits - uint64(1)
+
+
+@kernel
+def _look_up(part: int, n_parts: int, table: ndarray, columns: ndarray) -> None:
+    start, stop = even_share(len(columns), part, n_parts)
+    for slot in range(uint64(start), uint64(stop)):
+        columns[slot] = table[uint32(columns[slot])]

@@ -6,11 +6,7 @@ A block's numbers of entries and of nodes depend on the draw. Reading those two 
 import torch
 from torch import Tensor
 
-_UNSEEN = 2**31 - 1
-
-
-def relabelling_table(n_nodes: int, device: torch.device) -> Tensor:
-    return torch.full((n_nodes,), _UNSEEN, dtype=torch.int32, device=device)
+from getm_scale.csr import Csr
 
 
 def pick(
@@ -36,13 +32,13 @@ def pick(
     return offsets, entries.flatten()[used], scale.flatten()[used]
 
 
-def relabel(seeds: Tensor, columns: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """The seeds followed by the other nodes of ``columns`` as first met, and ``columns`` as positions among them."""
-    met = torch.cat([seeds, columns.long()])
-    order = torch.arange(len(met), dtype=torch.int32, device=met.device)
-    first_met = table.scatter_reduce_(0, met, order, "amin")[met]
-    is_first = first_met == order
-    nodes = met[is_first]
-    table.index_fill_(0, nodes, _UNSEEN)
-    positions = is_first.cumsum(0, dtype=torch.int32) - 1
-    return nodes, positions[first_met[len(seeds) :]]
+def relabel(matrix: Csr, seeds: Tensor, entries: Tensor, scale: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The seeds and then the entries' other nodes, ascending; each entry's position among those; its scaled value.
+
+    ``table`` is scratch space, an int32 for each node.
+    """
+    columns = matrix.indices[entries].long()
+    is_new = torch.zeros_like(table, dtype=torch.bool).index_fill_(0, columns, True).index_fill_(0, seeds, False)
+    nodes = torch.cat([seeds, is_new.nonzero().squeeze(1)])
+    table[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=table.device)
+    return nodes, table[columns], scale if matrix.values is None else matrix.values[entries] * scale

@@ -10,6 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from getm_scale import ops
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError, MissingExtraError
 from getm_scale.samplers import neighbours, torch_neighbours
@@ -115,6 +116,15 @@ def test_the_generator_alone_decides_the_sample(kind):
     assert not torch.equal(first.entries, second.entries)
 
 
+def test_the_sample_does_not_depend_on_the_number_of_threads(monkeypatch):
+    sampler, blocks = make_sampler("native", looped(random_links(400))), []
+    for n_parts in (1, 3):
+        monkeypatch.setattr(neighbours.numba_neighbours, "count_parts", lambda work, n_parts=n_parts: n_parts)
+        block = sampler.sample(torch.arange(20), [4, 2], seeded(0))[1]
+        blocks.append([block.nodes, block.entries, block.adjacency.indices, block.adjacency.values])
+    assert all(map(torch.equal, *blocks))
+
+
 def test_unusable_arguments_are_refused(monkeypatch):
     links = random_links(10)
     with pytest.raises(InputError, match="self-loop"):
@@ -123,8 +133,9 @@ def test_unusable_arguments_are_refused(monkeypatch):
         make_sampler("fast", looped(links))
     with pytest.raises(InputError, match="at least 1"):
         make_sampler("native", looped(links)).sample(torch.arange(3), [2, 0], seeded(0))
-    with pytest.raises(IndexError):
-        make_sampler("native", looped(links)).sample(torch.tensor([10]), [2], seeded(0))
+    for seeds, cause in {(10,): "between 0 and 9", (-1,): "between 0 and 9", (3, 3): "distinct"}.items():
+        with pytest.raises(ValueError, match=cause):
+            make_sampler("native", looped(links)).sample(torch.tensor(seeds), [2], seeded(0))
     monkeypatch.setitem(sys.modules, "dgl", None)
     with pytest.raises(MissingExtraError, match=r"\[dgl\] extra"):
         make_sampler("dgl", looped(links))
@@ -155,3 +166,33 @@ def test_edge_batches_weigh_every_edge_one_on_average():
 def test_partners_weigh_every_node_one_on_average():
     partners, weight = sample_partners(7, 70_000, seeded(0))
     np.testing.assert_allclose(torch.bincount(partners) * weight, np.ones(7), rtol=0.04)
+
+
+def test_the_sampled_graph_loss_is_unbiased_for_the_sum_over_all_pairs():
+    n_nodes, batch, generator = 40, 16, seeded(0)
+    links, ids = random_links(n_nodes, 0.2), torch.arange(n_nodes)
+    positions = 0.5 * torch.randn(n_nodes, 3, generator=generator, dtype=torch.float64)
+    offsets = 0.3 * torch.randn(n_nodes, generator=generator, dtype=torch.float64) - 0.3
+    logits = offsets[:, None] + offsets - torch.cdist(positions, positions).square()
+    linked = torch.from_numpy(links.to_scipy().toarray()).double()
+    losses = torch.nn.functional.binary_cross_entropy_with_logits(logits, linked, reduction="none")
+
+    def estimate():
+        seeds = torch.randperm(n_nodes, generator=generator)[:batch]
+        partners, weight = sample_partners(n_nodes, 12, generator)
+        return (n_nodes / batch) * ops.latent_position_loss(
+            positions[seeds],
+            positions,
+            offsets[seeds],
+            offsets,
+            edges=sample_edges(links, seeds, 3, generator),
+            partners=partners,
+            partner_weight=weight,
+            left_ids=seeds,
+            right_ids=ids,
+        )
+
+    estimates = torch.stack([estimate() for _ in range(2000)])
+    margin = 4 * estimates.std() / 2000**0.5
+    assert abs(estimates.mean() - (losses.sum() - losses.trace())) < margin
+    assert margin < losses.trace()  # tight enough to notice a node paired with itself
