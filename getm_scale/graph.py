@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+import torch
+from torch import Tensor
 
 from getm_scale.csr import Csr
 
@@ -36,3 +41,43 @@ class Graph:
     @property
     def n_words(self) -> int:
         return self.counts.n_columns
+
+    def to(self, device: torch.device | str) -> Graph:
+        """The same graph with its links and counts on a device. Ids, words and annotations stay on the host."""
+        return replace(self, links=self.links.to(device), counts=self.counts.to(device))
+
+    def take(self, order: Tensor | np.ndarray) -> Graph:
+        """The graph whose node i is this graph's node ``order[i]``. A subset of the nodes keeps the links among them."""
+        rows = torch.as_tensor(order).numpy(force=True)
+        links = self.links.with_values(torch.ones(self.links.n_entries, dtype=torch.bool)).to_scipy()[rows][:, rows]
+        links.sort_indices()
+        counts = self.counts.to_scipy()[rows]
+        taken = replace(
+            self,
+            ids=self.ids.take(rows),
+            links=_sharing(links).with_values(None),
+            counts=_sharing(counts),
+            annotations={name: values.take(rows) for name, values in self.annotations.items()},
+        )
+        return taken.to(self.links.device)
+
+    def id_order(self) -> Tensor | None:
+        """The permutation that sorts the nodes by id, or None if they are sorted already."""
+        order = sort_ids(self.ids)
+        return None if (np.diff(order) > 0).all() else torch.from_numpy(order)
+
+
+def sort_ids(ids: pa.Array) -> np.ndarray:
+    """The positions of ids by length and then by bytes, which puts whole numbers in numerical order."""
+    lengths = pc.binary_length(ids)
+    growth = np.diff(lengths.to_numpy())
+    if ((growth > 0) | ((growth == 0) & pc.less(ids[:-1], ids[1:]).to_numpy(zero_copy_only=False))).all():
+        return np.arange(len(ids))
+    keys = pa.record_batch({"length": lengths, "id": ids})
+    return pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy().astype(np.int64)
+
+
+def _sharing(matrix: scipy.sparse.csr_array) -> Csr:
+    """A matrix that is in order already, without the copy that ``Csr.from_scipy`` makes."""
+    indptr, indices = torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices).int()
+    return Csr(indptr, indices, matrix.shape[1], torch.from_numpy(matrix.data))

@@ -1,0 +1,209 @@
+"""The one reading path, for every command and for Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from getm_scale import progress
+from getm_scale.csr import Csr
+from getm_scale.errors import InputError
+from getm_scale.graph import Graph
+from getm_scale.inputs import limits
+from getm_scale.inputs.columns import ColumnNames, plain
+from getm_scale.inputs.links import ids_in_links, match_links, whole_numbers
+from getm_scale.inputs.nodes import Nodes, read_nodes, repeated_id
+from getm_scale.inputs.objects import is_matrix
+from getm_scale.inputs.sources import open_source
+from getm_scale.inputs.streams import reading
+from getm_scale.inputs.table import Batch, Network, Table, arrow_table, as_text
+from getm_scale.inputs.tokenizer import ChunkCounts
+from getm_scale.inputs.vocabulary import (
+    DEFAULT_MAX_WORDS,
+    StopWords,
+    TextOptions,
+    WordTally,
+    as_vocabulary,
+    count_unknown,
+    join_counts,
+    load_stop_words,
+)
+
+
+def read_graph(
+    nodes: Any = None,
+    edges: Any = None,
+    *,
+    id: str | None = None,
+    text: str | Sequence[str] | None = None,
+    links: str | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    labels: str | None = None,
+    title: str | None = None,
+    time: str | None = None,
+    encoding: str = "utf-8",
+    stop_words: StopWords = "en",
+    min_df: int | None = None,
+    max_df: float | None = None,
+    max_words: int = DEFAULT_MAX_WORDS,
+    vocabulary: pa.Array | Iterable[str] | None = None,
+) -> Graph:
+    """Read a network from files, tables, matrices or another library's graph. docs/inputs.md lists the formats.
+
+    Parameters
+    ----------
+    nodes
+        A table of ids and texts, a matrix of word counts, or a whole graph. Without it, the graph has no text.
+    edges
+        A table of links, an adjacency matrix, or a whole graph. Without it, links come from ``nodes`` if it has any.
+    id, text, links, source, target
+        Columns, where they lack the usual names. Several text columns are joined, and ``text=[]`` reads no text.
+    labels, title, time
+        Columns to keep in ``Graph.annotations``, as text.
+    encoding
+        Of text files.
+    stop_words
+        Language codes such as ``"en,de"``, a file, a list of words, or None.
+    min_df, max_df, max_words
+        Keep the ``max_words`` commonest words that are in at least ``min_df`` texts and in at most a share
+        ``max_df`` of them. The defaults are 3 and 0.75, and looser for very few texts.
+    vocabulary
+        Count exactly these words, in this order; for a matrix without word names, the names of its columns.
+        ``read_graph(…, vocabulary=old.vocabulary, **old.text_options)`` reads new texts as ``old`` was read.
+    """
+    if nodes is None and edges is None:
+        raise InputError("there is nothing to read: give --nodes, --edges or both")
+    names = ColumnNames(id, [text] if isinstance(text, str) else text, links, source, target, labels, title, time)
+    node_source = None if nodes is None else open_source(nodes, "nodes", names.nodes_header(), encoding)
+    edge_source = None if edges is None else open_source(edges, "edges", names.edges_header(), encoding)
+    if isinstance(edge_source, Table):  # whatever is wrong with it shows before the texts are read
+        names.of_edges(edge_source)
+        limits.check_memory(edge_source, limits.BYTES_PER_LINK)
+    if node_source is None:
+        assert edge_source is not None
+        node_source, names = _nodes_of_links(edge_source, names), replace(names, id=None, text=[])
+    network = node_source if isinstance(node_source, Network) else Network(node_source)
+    if edge_source is None and network.ends is not None and not links:
+        edge_source = network
+
+    columns = names.of_nodes(network.nodes, isinstance(node_source, Table), edge_source is None)
+    options = TextOptions(load_stop_words(stop_words, encoding) if columns.text else [], min_df, max_df, max_words)
+    words = None if vocabulary is None else as_vocabulary(vocabulary)
+    found = read_nodes(network.nodes, columns)
+    if network.counts is not None and not columns.text and names.text is None:
+        found = replace(found, words=[_given_counts(network, found, words)])
+        words = found.words[0].words if words is None else words
+
+    with ThreadPoolExecutor(1) as beside:  # each half has steps that keep only one core busy
+        counting = beside.submit(copy_context().run, _count_matrix, found, words, options)
+        adjacency, link_summary = _read_links(edge_source, names, found, network.nodes.name)
+        counts, words, word_summary = counting.result()
+    summary = {"repeated_nodes": found.n_repeats, **link_summary, **word_summary}
+    summary = {key: count for key, count in summary.items() if count}
+    graph = Graph(found.ids, adjacency, counts, words, found.annotations, asdict(options), summary)
+    del found
+    pa.default_memory_pool().release_unused()
+    return graph
+
+
+def as_graph(network: Any) -> Graph:
+    """A ``Graph`` from one, from a pair (nodes, edges), from an adjacency matrix, or from what ``nodes`` may be."""
+    if isinstance(network, Graph):
+        return network
+    if isinstance(network, tuple) and len(network) == 2:
+        return read_graph(*network)
+    return read_graph(edges=network) if is_matrix(network) else read_graph(network)
+
+
+def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> Table:
+    if isinstance(edges, Network):
+        return edges.nodes
+    with progress.stage("Listing nodes"), reading(edges.name):
+        return arrow_table(edges.name, pa.table({"id": ids_in_links(edges.name, edges.batches(names.of_edges(edges)))}))
+
+
+def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> ChunkCounts:
+    """The counts of a source that has a matrix in place of texts. All its words are kept."""
+    counts, name = network.counts, network.nodes.name
+    assert counts is not None
+    if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
+        raise InputError(f"{name}: the features must be word counts or weights, but some are negative or not finite")
+    if nodes.first_rows is not None:
+        for row in (counts != counts[nodes.first_rows]).nonzero()[0][:1]:
+            raise repeated_id(network.nodes, nodes.ids[nodes.kept[: nodes.first_rows[row]].sum()].as_py())
+    if network.words is not None:
+        vocabulary = as_vocabulary(network.words)
+    elif vocabulary is None:
+        vocabulary = as_vocabulary(f"w{column:04d}" for column in range(counts.shape[1]))
+    if len(vocabulary) != counts.shape[1]:
+        raise InputError(
+            f"{name}: has {counts.shape[1]:,} columns of counts, but the vocabulary has {len(vocabulary):,} words"
+        )
+    by_word = scipy.sparse.csc_array(counts[nodes.kept], dtype=np.float32)
+    by_word.sum_duplicates()
+    by_word.eliminate_zeros()
+    return ChunkCounts(vocabulary, by_word)
+
+
+def _count_matrix(
+    nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions
+) -> tuple[Csr, pa.Array, dict[str, int]]:
+    if not nodes.words:
+        vocabulary = pa.array([], pa.string()) if vocabulary is None else vocabulary
+        return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), len(vocabulary)))), vocabulary, {}
+    with progress.stage("Counting words"):
+        summary = {}
+        if vocabulary is None:
+            tally = WordTally()
+            for chunk in nodes.words:
+                tally.add(chunk)
+            vocabulary = tally.vocabulary(options)
+        else:
+            summary["unknown_words"] = sum(count_unknown(chunk, vocabulary, options) for chunk in nodes.words)
+        counts = join_counts(nodes.words, vocabulary)
+    return counts, vocabulary, summary | {"nodes_without_words": int((np.diff(counts.indptr.numpy()) == 0).sum())}
+
+
+def _read_links(
+    edges: Table | Network | None, names: ColumnNames, nodes: Nodes, nodes_name: str
+) -> tuple[Csr, dict[str, int]]:
+    table = _edge_table(edges, nodes) if isinstance(edges, Network) else edges
+    name = table.name if table else nodes_name
+    with progress.stage("Reading links", table.n_rows if table else None) as bar, reading(name):
+
+        def batches() -> Iterator[Batch]:
+            yield from nodes.links
+            if table:
+                for batch in table.batches([0, 1] if isinstance(edges, Network) else names.of_edges(table)):
+                    bar.update(len(batch[0]))
+                    yield batch
+
+        adjacency, summary = match_links(name, batches(), nodes.ids, nodes_name)
+    has_weights = edges.has_weights if isinstance(edges, Network) else table and "weight" in map(plain, table.columns)
+    if has_weights:
+        summary["ignored_weights"] = adjacency.n_entries // 2 + sum(summary.values())
+    return adjacency, summary
+
+
+def _edge_table(network: Network, nodes: Nodes) -> Table:
+    """A network's links as pairs of ids. One that has no ids of its own is matched to the nodes row by row."""
+    name = network.nodes.name
+    if network.ends is None:
+        raise InputError(f"{name}: holds no links: pass it as --nodes")
+    if network.has_ids:
+        ids = pa.concat_arrays([pa.array([], pa.string()), *(as_text(ids) for (ids,) in network.nodes.batches([0]))])
+    elif network.nodes.n_rows == len(nodes.ids):
+        ids = nodes.ids
+    else:
+        raise InputError(f"{name}: has {network.nodes.n_rows:,} rows, but there are {len(nodes.ids):,} nodes")
+    numbers = whole_numbers(ids)
+    ids = ids if numbers is None else pa.array(numbers)
+    return arrow_table(name, pa.table({"source": ids.take(network.ends[0]), "target": ids.take(network.ends[1])}))

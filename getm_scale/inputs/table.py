@@ -1,0 +1,126 @@
+"""What every format is opened as: a table read batch by batch, or a whole network."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from getm_scale.inputs.streams import reading
+
+Batch = list[pa.Array]  # some rows of the chosen columns
+
+BATCH_BYTES = 4 << 20
+_PYTHON_BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # for messages
+    columns: list[str]
+    n_rows: int  # an estimate will do: it sizes the progress bar and the check on memory
+    read: Callable[[list[int]], Iterable[Batch]]  # takes distinct positions of columns; can be called again
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        distinct = sorted(set(positions))
+        with reading(self.name):
+            for batch in self.read(distinct):
+                if len(batch[0]):
+                    yield [batch[distinct.index(position)] for position in positions]
+
+
+@dataclass(frozen=True)
+class Network:
+    """A source that holds links or word counts as well as a table of its nodes, whose first column is the id."""
+
+    nodes: Table
+    ends: tuple[np.ndarray, np.ndarray] | None = None  # each link's two rows of `nodes`
+    counts: scipy.sparse.csr_array | None = None  # a row for each row of `nodes`
+    words: Sequence[str] | None = None  # the columns of `counts`, where they have names
+    has_ids: bool = True  # False where the ids are only row numbers
+    has_weights: bool = False
+
+
+def arrow_table(name: str, table: pa.Table) -> Table:
+    def read(positions: list[int]) -> Iterator[Batch]:
+        chosen = table.select(positions)
+        for batch in chosen.to_batches(rows_per_batch(len(chosen), chosen.nbytes)):
+            yield batch.columns
+
+    return Table(name, table.column_names, len(table), read)
+
+
+def columns_table(name: str, columns: Mapping[str, Any]) -> Table:
+    """A table over arrays, series or lists. Only the columns that are read are converted, so others may hold anything."""
+    values = list(columns.values())
+
+    def read(positions: list[int]) -> Iterable[Batch]:
+        chosen = pa.table({str(position): to_arrow(values[position]) for position in positions})
+        return arrow_table(name, chosen).read(list(range(len(positions))))
+
+    return Table(name, [str(column) for column in columns], len(values[0]) if values else 0, read)
+
+
+def rows_per_batch(n_rows: int, n_bytes: int) -> int:
+    return int(np.clip(n_rows * BATCH_BYTES // max(n_bytes, 1), 1, 1 << 18))
+
+
+def batch_rows(rows: Iterable[Sequence[Any]]) -> Iterator[Batch]:
+    """Rows of Python values, as batches."""
+    rows = iter(rows)
+    while some := list(itertools.islice(rows, _PYTHON_BATCH_ROWS)):
+        yield [to_arrow(list(column)) for column in zip(*some, strict=True)]
+
+
+def to_arrow(values: Any) -> pa.Array:
+    """A column of Python values. Those of mixed types, such as the ids 7 and "a7", become text."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    kinds = set(map(type, values)) - {type(None)} if isinstance(values, list) else set()
+    if len(kinds) < 2 and tuple not in kinds:
+        try:
+            return pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            pass
+    if any(isinstance(value, list | set) for value in values):
+        lists = [value if isinstance(value, list | set | tuple) else [value] for value in values]
+        return pa.array([[_cell_text(item) for item in items] for items in lists], pa.list_(pa.string()))
+    return pa.array([_cell_text(value) for value in values], pa.string())
+
+
+def _cell_text(value: Any) -> str | None:
+    if pd.isna(value) is True:
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def is_list(column: pa.Array) -> bool:
+    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Any column as valid UTF-8 without nulls. Whole numbers lose their ".0", and lists are joined by spaces."""
+    if pa.types.is_dictionary(column.type):
+        return as_text(column.dictionary).take(column.indices).fill_null("")
+    if is_list(column):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, as_text(column.flatten())), " ")
+    if pa.types.is_floating(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        return pa.array(map(_cell_text, column.to_pylist()), pa.string()).fill_null("")
+    if pa.types.is_nested(column.type):
+        raise pa.ArrowTypeError(f"a column holds {str(column.type)[:60]} where text or numbers are needed")
+    text = column.cast(pa.string()).fill_null("")
+    text.validate(full=True)  # Parquet readers do not check UTF-8, and the tokeniser relies on it
+    return text
+
+
+def is_blank(text: pa.Array) -> np.ndarray:
+    return pc.or_(pc.equal(text, ""), pc.utf8_is_space(text)).to_numpy(zero_copy_only=False)
