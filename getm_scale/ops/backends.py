@@ -31,7 +31,12 @@ def use_backend(name: str | None) -> Iterator[None]:
 
 def select_backend(name: str | None, device: torch.device) -> Backend:
     """The back end asked for, or else the default. One that cannot run on the device raises."""
-    return _load(name or _default.get() or _BY_DEVICE.get(device.type, "torch"), device)
+    name = name or _default.get() or _BY_DEVICE.get(device.type, "torch")
+    if name == "numba" and device.type != "cpu":
+        raise InputError(f"the numba back end needs CPU tensors, not {device.type} ones")
+    if name == "triton" and device.type != "cuda" and not import_extra("triton", "triton").knobs.runtime.interpret:
+        raise InputError("the triton back end needs CUDA tensors, or CPU tensors and TRITON_INTERPRET=1")
+    return _load(name)
 
 
 def _check_name(name: str) -> None:
@@ -40,12 +45,8 @@ def _check_name(name: str) -> None:
 
 
 @functools.cache
-def _load(name: str, device: torch.device) -> Backend:
+def _load(name: str) -> Backend:
     _check_name(name)
-    if name == "numba" and device.type != "cpu":
-        raise InputError(f"the numba back end needs CPU tensors, not {device.type} ones")
     if name == "triton":
-        interpreted = import_extra("triton", "triton").knobs.runtime.interpret
-        if device.type != "cuda" and not (interpreted and device.type == "cpu"):
-            raise InputError("the triton back end needs CUDA tensors, or CPU tensors and TRITON_INTERPRET=1")
+        import_extra("triton", "triton")
     return cast(Backend, importlib.import_module(f"getm_scale.kernels.{name}_backend"))

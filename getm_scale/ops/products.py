@@ -1,5 +1,7 @@
 """Products of a sparse pattern with dense tables."""
 
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -13,6 +15,9 @@ from getm_scale.ops.checks import check_csr, check_indices, check_table, common_
 
 Gradients = tuple[Tensor | None, ...]
 
+# Kernels hold whole rows in registers, so wider tables go through them in slabs of this many columns.
+MAX_WIDTH = 1024
+
 
 def sddmm(pattern: Csr, left: Tensor, right: Tensor, *, backend: str | None = None) -> Tensor:
     """``left[i] · right[j]`` for each entry (i, j) of an R×C pattern, whose values are ignored.
@@ -20,6 +25,8 @@ def sddmm(pattern: Csr, left: Tensor, right: Tensor, *, backend: str | None = No
     ``left`` is (R, d) and ``right`` is (C, d). Returns (entries,).
     """
     _check_factors("pattern", pattern, left, right)
+    if left.shape[1] > MAX_WIDTH:
+        return _sum_over_slabs(partial(sddmm, pattern, backend=backend), left, right)
     dtype = common_dtype(left, right)
     return _Sddmm.apply(convert(left, dtype), convert(right, dtype), pattern, select_backend(backend, left.device))
 
@@ -30,6 +37,8 @@ def pair_dot(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor, *, back
     check_table("right", right, left.device, None, left.shape[1])
     check_indices("rows", rows, left)
     check_indices("columns", columns, right, len(rows))
+    if left.shape[1] > MAX_WIDTH:
+        return _sum_over_slabs(partial(pair_dot, rows, columns, backend=backend), left, right)
     dtype, kernels = common_dtype(left, right), select_backend(backend, left.device)
     return _PairDot.apply(convert(left, dtype), convert(right, dtype), rows, columns, kernels)
 
@@ -51,6 +60,9 @@ def masked_product(adjacency: Csr, left: Tensor, right: Tensor, table: Tensor, *
     """
     _check_factors("adjacency", adjacency, left, right)
     check_table("table", table, left.device, adjacency.n_columns)
+    if max(left.shape[1], table.shape[1]) > MAX_WIDTH:
+        weights = adjacency.values_or_ones() * sddmm(adjacency, left, right, backend=backend)
+        return spmm(adjacency.with_values(weights), table, backend=backend)
     dtype, kernels = common_dtype(adjacency.values, left, right, table), select_backend(backend, left.device)
     tables = (convert(left, dtype), convert(right, dtype), None if table is right else convert(table, dtype))
     return _MaskedProduct.apply(convert_values(adjacency, dtype), *tables, adjacency, kernels)
@@ -62,9 +74,15 @@ def _check_factors(name: str, pattern: Csr, left: Tensor, right: Tensor) -> None
     check_table("right", right, left.device, pattern.n_columns, left.shape[1])
 
 
+def _sum_over_slabs(dots: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: Tensor) -> Tensor:
+    return reduce(torch.add, map(dots, left.split(MAX_WIDTH, 1), right.split(MAX_WIDTH, 1)))
+
+
 def _multiply(matrix: Csr, dense: Tensor, transposed: bool, backend: str | None) -> Tensor:
     check_csr("matrix", matrix, dense.device)
     check_table("dense", dense, dense.device, matrix.n_rows if transposed else matrix.n_columns)
+    if dense.shape[1] > MAX_WIDTH:
+        return torch.cat([_multiply(matrix, slab, transposed, backend) for slab in dense.split(MAX_WIDTH, 1)], 1)
     dtype, kernels = common_dtype(matrix.values, dense), select_backend(backend, dense.device)
     return _Spmm.apply(convert_values(matrix, dtype), convert(dense, dtype), matrix, transposed, kernels)
 
