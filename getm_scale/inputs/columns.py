@@ -10,16 +10,13 @@ from getm_scale.errors import InputError
 from getm_scale.inputs.table import Table
 
 # In order of preference, as `plain` spells them.
-ID_NAMES = "id nodeid node paperid docid documentid articleid workid userid pmid doi key name".split()
-TITLE_NAMES = "title displayname headline".split()
-BODY_NAMES = "abstract content body fulltext description summary document".split()
-LINKS_NAMES = "links references referencedworks cites outlinks neighbors neighbours".split()
+ID_NAMES = ["id", "nodeid", "node", "paperid", "docid", "documentid", "articleid", "workid", "userid", "pmid", "doi", "key", "name"]
+TITLE_NAMES = ["title", "displayname", "headline"]
+BODY_NAMES = ["abstract", "content", "body", "fulltext", "description", "summary", "document"]
+LINKS_NAMES = ["links", "references", "referencedworks", "cites", "outlinks", "neighbors", "neighbours"]
 END_NAMES = [
     pair.split("-")
-    for pair in (
-        "source-target sourceid-targetid from-to fromid-toid fromnodeid-tonodeid src-dst src-dest src-tgt "
-        "source-destination citing-cited citingpaperid-citedpaperid startid-endid node1-node2 id1-id2 u-v"
-    ).split()
+    for pair in ["source-target", "sourceid-targetid", "from-to", "fromid-toid", "fromnodeid-tonodeid", "src-dst", "src-dest", "src-tgt", "source-destination", "citing-cited", "citingpaperid-citedpaperid", "startid-endid", "node1-node2", "id1-id2", "u-v"]
 ]
 
 

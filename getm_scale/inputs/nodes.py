@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from getm_scale import progress
 from getm_scale.errors import InputError
 from getm_scale.inputs import limits
+from getm_scale.inputs.chunks import MAX_CHUNK_TEXTS, WordChunk
 from getm_scale.inputs.columns import NodeColumns
 from getm_scale.inputs.links import whole_numbers
 from getm_scale.inputs.streams import reading
 from getm_scale.inputs.table import Batch, Table, as_text, is_blank, is_list
 from getm_scale.inputs.threads import map_in_threads
-from getm_scale.inputs.tokenizer import ChunkCounts, count_words
+from getm_scale.inputs.tokenizer import split_words
 
 SNIPPET_LENGTH = 120
 
@@ -29,7 +30,7 @@ class NodeChunk:
 
     kept: np.ndarray  # for each row, whether it is a node
     ids: pa.Array
-    words: ChunkCounts | None
+    words: WordChunk | None
     annotations: dict[str, pa.Array]
     links: Batch | None  # (source, target)
 
@@ -39,7 +40,7 @@ class Nodes:
     kept: np.ndarray  # for each row of the table, whether it is a node
     first_rows: np.ndarray | None  # where ids repeat: for each row, the first row that has its id
     ids: pa.Array
-    words: list[ChunkCounts]
+    words: list[WordChunk]
     annotations: dict[str, pa.Array]
     links: list[Batch]
     n_repeats: int
@@ -96,9 +97,11 @@ def _within_memory(table: Table, columns: NodeColumns) -> Iterator[Batch]:
 
 
 def _numbered(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:
+    """The batches, cut to the size of a chunk, each with the number of its first row."""
     first_row = 0
     for batch in batches:
-        yield first_row, batch
+        for start in range(0, len(batch[0]), MAX_CHUNK_TEXTS):
+            yield first_row + start, [column.slice(start, MAX_CHUNK_TEXTS) for column in batch]
         first_row += len(batch[0])
 
 
@@ -129,7 +132,7 @@ def _node_chunk(cells: dict[int, pa.Array], columns: NodeColumns, kept: np.ndarr
     if columns.text:
         parts = [text_of(position) for position in columns.text]
         texts = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
-        words = count_words(texts)
+        words = split_words(texts)
         annotations["snippet"] = pc.utf8_slice_codeunits(texts, 0, SNIPPET_LENGTH)
     if columns.links is not None:
         lists = cells[columns.links].filter(kept) if is_list(cells[columns.links]) else _split(text_of(columns.links))

@@ -17,6 +17,7 @@ from getm_scale.csr import Csr
 from getm_scale.errors import InputError
 from getm_scale.graph import Graph
 from getm_scale.inputs import limits
+from getm_scale.inputs.chunks import join_chunks
 from getm_scale.inputs.columns import ColumnNames, plain
 from getm_scale.inputs.links import ids_in_links, match_links, whole_numbers
 from getm_scale.inputs.nodes import Nodes, read_nodes, repeated_id
@@ -24,7 +25,6 @@ from getm_scale.inputs.objects import is_matrix
 from getm_scale.inputs.sources import open_source
 from getm_scale.inputs.streams import reading
 from getm_scale.inputs.table import Batch, Network, Table, arrow_table, as_text
-from getm_scale.inputs.tokenizer import ChunkCounts
 from getm_scale.inputs.vocabulary import (
     DEFAULT_MAX_WORDS,
     StopWords,
@@ -32,8 +32,8 @@ from getm_scale.inputs.vocabulary import (
     WordTally,
     as_vocabulary,
     count_unknown,
-    join_counts,
     load_stop_words,
+    with_vocabulary,
 )
 
 
@@ -98,20 +98,24 @@ def read_graph(
     options = TextOptions(load_stop_words(stop_words, encoding) if columns.text else [], min_df, max_df, max_words)
     words = None if vocabulary is None else as_vocabulary(vocabulary)
     found = read_nodes(network.nodes, columns)
-    if network.counts is not None and not columns.text and names.text is None:
-        found = replace(found, words=[_given_counts(network, found, words)])
-        words = found.words[0].words if words is None else words
+    is_counted = network.counts is not None and not columns.text and names.text is None
 
     with ThreadPoolExecutor(1) as beside:  # each half has steps that keep only one core busy
-        counting = beside.submit(copy_context().run, _count_matrix, found, words, options)
+        if is_counted:
+            counting = beside.submit(_given_counts, network, found, words)
+        else:
+            counting = beside.submit(copy_context().run, _count_words, found, words, options)
         adjacency, link_summary = _read_links(edge_source, names, found, network.nodes.name)
-        counts, words, word_summary = counting.result()
-    summary = {"repeated_nodes": found.n_repeats, **link_summary, **word_summary}
-    summary = {key: count for key, count in summary.items() if count}
-    graph = Graph(found.ids, adjacency, counts, words, found.annotations, asdict(options), summary)
-    del found
+        counts, counted_words, n_unknown = counting.result()
+    summary = {"repeated_nodes": found.n_repeats, **link_summary, "unknown_words": n_unknown}
+    graph = Graph(found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary)
+    found.words.clear()
     pa.default_memory_pool().release_unused()
-    return graph
+
+    graph = graph if words is None else with_vocabulary(graph, words)
+    n_wordless = int((graph.counts.row_lengths() == 0).sum()) if columns.text or is_counted else 0
+    summary = graph.summary | {"nodes_without_words": n_wordless}
+    return replace(graph, summary={key: count for key, count in summary.items() if count})
 
 
 def as_graph(network: Any) -> Graph:
@@ -130,7 +134,7 @@ def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> Table:
         return arrow_table(edges.name, pa.table({"id": ids_in_links(edges.name, edges.batches(names.of_edges(edges)))}))
 
 
-def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> ChunkCounts:
+def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> tuple[Csr, pa.Array, int]:
     """The counts of a source that has a matrix in place of texts. All its words are kept."""
     counts, name = network.counts, network.nodes.name
     assert counts is not None
@@ -147,29 +151,24 @@ def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -
         raise InputError(
             f"{name}: has {counts.shape[1]:,} columns of counts, but the vocabulary has {len(vocabulary):,} words"
         )
-    by_word = scipy.sparse.csc_array(counts[nodes.kept], dtype=np.float32)
-    by_word.sum_duplicates()
-    by_word.eliminate_zeros()
-    return ChunkCounts(vocabulary, by_word)
+    counts = counts[nodes.kept]
+    counts.eliminate_zeros()
+    return Csr.from_scipy(counts), vocabulary, 0
 
 
-def _count_matrix(
-    nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions
-) -> tuple[Csr, pa.Array, dict[str, int]]:
+def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions) -> tuple[Csr, pa.Array, int]:
+    """The counts, their vocabulary, and the number of tokens that a given vocabulary lacks."""
     if not nodes.words:
-        vocabulary = pa.array([], pa.string()) if vocabulary is None else vocabulary
-        return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), len(vocabulary)))), vocabulary, {}
+        return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), 0))), as_vocabulary([]), 0
     with progress.stage("Counting words"):
-        summary = {}
         if vocabulary is None:
             tally = WordTally()
             for chunk in nodes.words:
                 tally.add(chunk)
-            vocabulary = tally.vocabulary(options)
+            vocabulary, n_unknown = tally.vocabulary(options), 0
         else:
-            summary["unknown_words"] = sum(count_unknown(chunk, vocabulary, options) for chunk in nodes.words)
-        counts = join_counts(nodes.words, vocabulary)
-    return counts, vocabulary, summary | {"nodes_without_words": int((np.diff(counts.indptr.numpy()) == 0).sum())}
+            n_unknown = sum(count_unknown(chunk, vocabulary, options) for chunk in nodes.words)
+        return join_chunks(nodes.words, vocabulary), vocabulary, n_unknown
 
 
 def _read_links(

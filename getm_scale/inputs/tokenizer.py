@@ -1,4 +1,4 @@
-"""Count the words in one chunk of texts.
+"""Split one chunk of texts into words.
 
 A compiled loop finds the words in Arrow's UTF-8 buffer and numbers their spellings. Only the distinct spellings
 are then normalised, so Unicode's rules cost nothing per token. Chunks share no state and can go to any thread.
@@ -7,14 +7,14 @@ are then normalised, so Unicode's rules cost nothing per token. Chunks share no 
 from __future__ import annotations
 
 import unicodedata
-from dataclasses import dataclass
 from functools import cache
 
 import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
+
+from getm_scale.inputs.chunks import WordChunk, pooled_array, unsigned
 
 MAX_WORD_LENGTH = 100
 
@@ -39,14 +39,8 @@ _N_CODE_POINTS = 0x323B1  # no letter lies beyond; the last entry stands for all
 _EXACT_KEY_BYTES = 7  # up to here a key, in base 257, is the word itself
 
 
-@dataclass(frozen=True)
-class ChunkCounts:
-    words: pa.Array  # (W,) distinct, in no particular order
-    counts: scipy.sparse.csc_array  # texts × W float32, by columns so that words are cheap to select and reorder
-
-
-def count_words(texts: pa.Array) -> ChunkCounts:
-    """Split valid UTF-8 texts, under 2 GB in all, into lower-case words. A null is an empty text."""
+def split_words(texts: pa.Array) -> WordChunk:
+    """Split up to ``MAX_CHUNK_TEXTS`` texts of valid UTF-8 into lower-case words. A null is an empty text."""
     texts = pc.ascii_lower(texts.cast(pa.string()).fill_null(""))
     offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
     text = np.frombuffer(texts.buffers()[2], np.uint8, offsets[-1])
@@ -54,18 +48,15 @@ def count_words(texts: pa.Array) -> ChunkCounts:
     kinds = _character_kinds(128 if text.max(initial=0) < 128 else _N_CODE_POINTS)
 
     most_tokens = len(text) // 2 + len(texts)  # pages that stay untouched cost nothing
-    starts, stops = np.empty(most_tokens, np.int32), np.empty(most_tokens, np.int32)
-    keys, indptr = np.empty(most_tokens, np.uint64), np.zeros(len(texts) + 1, np.int32)
-    _find_words(text, offsets, kinds, starts, stops, keys, indptr)
+    starts, stops = pooled_array(most_tokens, np.int32), pooled_array(most_tokens, np.int32)
+    keys, text_starts = pooled_array(most_tokens, np.uint64), np.zeros(len(texts) + 1, np.int32)
+    _find_words(text, offsets, kinds, starts, stops, keys, text_starts)
 
-    tokens, spellings = _number_spellings(text, starts, stops, keys[: indptr[-1]])
+    tokens, spellings = _number_spellings(text, starts, stops, keys[: text_starts[-1]])
+    if pc.string_is_ascii(spellings).false_count == 0:
+        return WordChunk.from_tokens(spellings, tokens, text_starts)
     words = _normalised(spellings).dictionary_encode()
-    if len(words.dictionary) < len(spellings):
-        tokens = words.indices.to_numpy()[tokens]
-    shape = (len(texts), len(words.dictionary))
-    counts = scipy.sparse.csr_array((np.ones(len(tokens), np.float32), tokens, indptr), shape).tocsc()
-    counts.sum_duplicates()
-    return ChunkCounts(words.dictionary, counts)
+    return WordChunk.from_tokens(words.dictionary, words.indices.to_numpy()[tokens], text_starts)
 
 
 def normalise(word: str) -> str:
@@ -84,7 +75,7 @@ def has_word_length(words: pa.Array) -> np.ndarray:
 def _normalised(spellings: pa.Array) -> pa.Array:
     beyond_ascii = pc.invert(pc.string_is_ascii(spellings))
     normal = pa.array(map(normalise, spellings.filter(beyond_ascii).to_pylist()), pa.string())
-    return pc.replace_with_mask(spellings, beyond_ascii, normal) if len(normal) else spellings
+    return pc.replace_with_mask(spellings, beyond_ascii, normal)
 
 
 @cache
@@ -104,7 +95,7 @@ def _number_spellings(
     text: np.ndarray, starts: np.ndarray, stops: np.ndarray, keys: np.ndarray
 ) -> tuple[np.ndarray, pa.Array]:
     """Each token's number, and the spelling that each number stands for."""
-    tokens, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    tokens, firsts = pooled_array(len(keys), np.int32), pooled_array(len(keys), np.int32)
     n_slots, n_spellings = 1 << 17, -1
     while n_spellings < 0:
         slot_keys, slot_numbers = np.zeros(n_slots, np.uint64), np.empty(n_slots, np.int32)
@@ -117,10 +108,6 @@ def _number_spellings(
     return tokens, pa.StringArray.from_buffers(n_spellings, pa.py_buffer(offsets), pa.py_buffer(letters))
 
 
-# The loops index with unsigned numbers, which spares numba's test for a negative index on every byte.
-_u = numba.uint64
-
-
 @numba.njit(nogil=True, cache=True)
 def _find_words(
     text: np.ndarray,
@@ -129,28 +116,28 @@ def _find_words(
     starts: np.ndarray,
     stops: np.ndarray,
     keys: np.ndarray,
-    indptr: np.ndarray,
+    text_starts: np.ndarray,
 ) -> None:
-    """Write each token's byte range and hash key, and in ``indptr`` the number of tokens up to each text."""
+    """Write each token's byte range and hash key, and in ``text_starts`` the number of tokens up to each text."""
     n_tokens = 0
     for row in range(len(offsets) - 1):
         at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
         # The open word began at `start`, its latest character at `latest`.
-        word_kind, start, latest, key = SEPARATOR, at, at, _u(0)
+        word_kind, start, latest, key = SEPARATOR, at, at, unsigned(0)
         while at <= end:
             if word_kind == LETTER:  # nearly all bytes pass through this loop
-                while at < end and text[_u(at)] < 128 and kinds[text[_u(at)]] == LETTER:
-                    key = key * _u(257) + _u(text[_u(at)])
+                while at < end and text[unsigned(at)] < 128 and kinds[text[unsigned(at)]] == LETTER:
+                    key = key * unsigned(257) + unsigned(text[unsigned(at)])
                     at += 1
-            code, width = (np.int64(text[_u(at)]) if at < end else 0), 1
+            code, width = (np.int64(text[unsigned(at)]) if at < end else 0), 1
             if code >= 128:
                 width = 2 + (code >= 0xE0) + (code >= 0xF0)
                 code &= 0x7F >> width
                 for following in range(at + 1, at + width):
-                    code = code << 6 | text[_u(following)] & 0x3F
+                    code = code << 6 | text[unsigned(following)] & 0x3F
                 if code >= len(kinds):
                     code = 0
-            kind = np.int64(kinds[_u(code)])
+            kind = np.int64(kinds[unsigned(code)])
 
             if word_kind == HASH and kind == LETTER:
                 word_kind = LETTER
@@ -158,25 +145,25 @@ def _find_words(
                 latest = at
             elif word_kind < LETTER or not (kind == MARK or (kind == word_kind and kind != UNSPACED)):
                 if word_kind >= LETTER:
-                    starts[_u(n_tokens)], stops[_u(n_tokens)] = start, at
-                    keys[_u(n_tokens)] = key | _u(at - start > _EXACT_KEY_BYTES) << _u(63)
+                    starts[unsigned(n_tokens)], stops[unsigned(n_tokens)] = start, at
+                    keys[unsigned(n_tokens)] = key | unsigned(at - start > _EXACT_KEY_BYTES) << unsigned(63)
                     n_tokens += 1
-                key = _u(0)
+                key = unsigned(0)
                 if word_kind == UNSPACED and kind == UNSPACED:  # the next pair begins with this one's second half
                     start = latest
                     for byte in range(latest, at):
-                        key = key * _u(257) + _u(text[_u(byte)])
+                        key = key * unsigned(257) + unsigned(text[unsigned(byte)])
                 else:
                     start = at
                 word_kind = SEPARATOR if kind == HASH and word_kind == LETTER else kind
                 latest = at
             if width == 1:
-                key = key * _u(257) + _u(code)
+                key = key * unsigned(257) + unsigned(code)
             else:
                 for byte in range(at, at + width):
-                    key = key * _u(257) + _u(text[_u(byte)])
+                    key = key * unsigned(257) + unsigned(text[unsigned(byte)])
             at += width
-        indptr[row + 1] = n_tokens
+        text_starts[row + 1] = n_tokens
 
 
 @numba.njit(nogil=True, cache=True)
@@ -191,22 +178,22 @@ def _number_tokens(
     firsts: np.ndarray,
 ) -> int:
     """Number tokens by spelling, in a table with linear probing. Returns how many there are, or -1 if it fills up."""
-    n_spellings, last_slot = 0, _u(len(slot_keys) - 1)
+    n_spellings, last_slot = 0, unsigned(len(slot_keys) - 1)
     for token in range(len(keys)):
         key = keys[token]
-        slot = key * _u(0x9E3779B97F4A7C15) >> _u(32) & last_slot
+        slot = key * unsigned(0x9E3779B97F4A7C15) >> unsigned(32) & last_slot
         while slot_keys[slot] != 0:
             if slot_keys[slot] == key:
-                if not key >> _u(63):
+                if not key >> unsigned(63):
                     break
-                first = firsts[_u(slot_numbers[slot])]
-                here, there = np.int64(starts[token]), np.int64(starts[_u(first)])
-                if stops[token] - here == stops[_u(first)] - there:
-                    while here < stops[token] and text[_u(here)] == text[_u(there)]:
+                first = firsts[unsigned(slot_numbers[slot])]
+                here, there = np.int64(starts[token]), np.int64(starts[unsigned(first)])
+                if stops[token] - here == stops[unsigned(first)] - there:
+                    while here < stops[token] and text[unsigned(here)] == text[unsigned(there)]:
                         here, there = here + 1, there + 1
                     if here == stops[token]:
                         break
-            slot = slot + _u(1) & last_slot
+            slot = slot + unsigned(1) & last_slot
         if slot_keys[slot] == 0:
             if 5 * n_spellings > 3 * len(slot_keys):
                 return -1

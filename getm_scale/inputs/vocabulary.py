@@ -1,4 +1,4 @@
-"""Choose the words to keep, and join the chunks' counts into one matrix over them."""
+"""Choose the words to keep."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
-import torch
 
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
 from getm_scale.graph import Graph
+from getm_scale.inputs.chunks import WordChunk
 from getm_scale.inputs.streams import open_text, reading
-from getm_scale.inputs.threads import map_in_threads
-from getm_scale.inputs.tokenizer import ChunkCounts, has_word_length, normalise
+from getm_scale.inputs.tokenizer import has_word_length, normalise
 
 StopWords = str | PathLike[str] | Iterable[str] | None
 
@@ -84,9 +83,9 @@ class WordTally:
         self._table = pa.schema({"word": pa.string(), "texts": pa.int64()}).empty_table()
         self._summed_rows = 0
 
-    def add(self, chunk: ChunkCounts) -> None:
-        self.n_texts += int(np.count_nonzero(np.bincount(chunk.counts.indices)))
-        rows = pa.table([chunk.words, np.diff(chunk.counts.indptr).astype(np.int64)], self._table.schema.names)
+    def add(self, chunk: WordChunk) -> None:
+        self.n_texts += chunk.n_texts_with_words
+        rows = pa.table([chunk.words, chunk.frequencies.astype(np.int64)], self._table.schema.names)
         self._table = pa.concat_tables([self._table, rows])
         if len(self._table) > 2 * self._summed_rows + _TALLY_ROWS:
             self._sum()
@@ -115,34 +114,10 @@ class WordTally:
         return pa.concat_arrays([words["word"].combine_chunks()[: options.max_words]])
 
 
-def counts_over(chunk: ChunkCounts, vocabulary: pa.Array) -> scipy.sparse.csr_array:
-    """A chunk's counts with the vocabulary as columns, in order within each row."""
-    places = pc.index_in(vocabulary, chunk.words).fill_null(-1).to_numpy()
-    present = places >= 0
-    kept = chunk.counts[:, places[present]]
-    indptr = kept.indptr[np.concatenate([[0], present.cumsum()])]
-    return scipy.sparse.csc_array((kept.data, kept.indices, indptr), (kept.shape[0], len(vocabulary))).tocsr()
-
-
-def join_counts(chunks: list[ChunkCounts], vocabulary: pa.Array) -> Csr:
-    """Stack the chunks' counts. Empties the list as it goes, so that the counts are never held twice."""
-    most_entries = sum(chunk.counts.nnz for chunk in chunks)
-    indices, values = np.empty(most_entries, np.int32), np.empty(most_entries, np.float32)
-    indptr, filled = [np.zeros(1, np.int64)], 0
-    for rows in map_in_threads(
-        lambda chunk: counts_over(chunk, vocabulary), (chunks.pop(0) for _ in range(len(chunks)))
-    ):
-        indices[filled : filled + rows.nnz], values[filled : filled + rows.nnz] = rows.indices, rows.data
-        indptr.append(rows.indptr[1:].astype(np.int64) + filled)
-        filled += rows.nnz
-    offsets = torch.from_numpy(np.concatenate(indptr))
-    return Csr(offsets, torch.from_numpy(indices[:filled]), len(vocabulary), torch.from_numpy(values[:filled]))
-
-
-def count_unknown(chunk: ChunkCounts, vocabulary: pa.Array, options: TextOptions) -> int:
+def count_unknown(chunk: WordChunk, vocabulary: pa.Array, options: TextOptions) -> int:
     """How many tokens are words that the vocabulary lacks, stop words aside."""
     unknown = options.allows(chunk.words) & ~pc.is_in(chunk.words, vocabulary).to_numpy(zero_copy_only=False)
-    return round(chunk.counts[:, unknown].data.sum(dtype=np.float64))
+    return int(np.diff(chunk.word_starts)[unknown].sum())
 
 
 def as_vocabulary(words: pa.Array | Iterable[str]) -> pa.Array:
@@ -164,7 +139,13 @@ def with_vocabulary(graph: Graph, words: pa.Array | Iterable[str]) -> Graph:
     vocabulary = as_vocabulary(words)
     if vocabulary.equals(graph.vocabulary):
         return graph
-    chunk = ChunkCounts(graph.vocabulary, graph.counts.to_scipy().tocsc())
-    summary = graph.summary | {"unknown_words": count_unknown(chunk, vocabulary, TextOptions([]))}
-    counts = join_counts([chunk], vocabulary).to(graph.counts.device)
-    return replace(graph, counts=counts, vocabulary=vocabulary, summary=summary)
+    counts = graph.counts.to_scipy()
+    places = pc.index_in(graph.vocabulary, vocabulary).fill_null(-1).to_numpy()
+    known = np.flatnonzero(places >= 0)
+    moves = scipy.sparse.csr_array(
+        (np.ones(len(known), np.float32), (known, places[known])), (len(places), len(vocabulary))
+    )
+    summary = graph.summary | {"unknown_words": round(counts[:, places < 0].data.sum(dtype=np.float64))}
+    return replace(
+        graph, counts=Csr.from_scipy(counts @ moves).to(graph.counts.device), vocabulary=vocabulary, summary=summary
+    )

@@ -52,7 +52,4 @@ households strike unions workers employers diplomacy ambassador summit sanctions
 ARTICLES = [article.split() for article in (_ROYAL_BIRTH, _BLACK_HOLES, _ELECTION)]
 
 # Used by all three articles, so that they overlap a little.
-NEWS_WORDS = """
-said year new people time world week day news told long early later known expected called large small public
-group number place end way make come think important recent report likely change future history close great
-""".split()
+NEWS_WORDS = ["said", "year", "new", "people", "time", "world", "week", "day", "news", "told", "long", "early", "later", "known", "expected", "called", "large", "small", "public", "group", "number", "place", "end", "way", "make", "come", "think", "important", "recent", "report", "likely", "change", "future", "history", "close", "great"]
