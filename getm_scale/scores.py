@@ -68,7 +68,7 @@ def topic_quality(counts: Csr, top_words: np.ndarray) -> dict[str, float]:
     slot_of_word[words] = np.arange(len(words))
     present = np.ascontiguousarray(_presence_bits(*_structure(counts), slot_of_word, len(words) + 1).T)
     first, second = np.triu_indices(top_words.shape[1], 1)
-    npmi = []
+    npmi: list[float] = []
     for topic in slots.reshape(top_words.shape):
         bits = present[topic]
         alone = np.bitwise_count(bits).sum(1) / counts.n_rows

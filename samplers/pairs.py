@@ -37,12 +37,10 @@ def sample_partners(n_nodes: int, count: int, generator: torch.Generator) -> tup
     return torch.randint(n_nodes, (count,), generator=generator, device=generator.device), n_nodes / count
 
 
-def sample_edge_batch(links: Csr, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor, float]:
-    """``count`` directed edges, each edge as likely as any other: sources (ascending), targets and their weight.
+def sample_edge_batch(n_edges: int, count: int, generator: torch.Generator) -> tuple[Tensor, float]:
+    """``count`` ascending positions in a list of edges, each as likely as any other, and the weight of each.
 
-    One edge comes from each of ``count`` equal runs of the entries, which reads memory in order without a sort.
+    One comes from each of ``count`` equal runs of the list, so that memory is read in order without a sort.
     """
-    starts = torch.randint(links.n_entries, (count,), generator=generator, device=links.device)
-    entries = (torch.arange(count, device=links.device) * links.n_entries + starts) // count
-    sources = torch.searchsorted(links.indptr, entries, right=True) - 1
-    return sources, links.indices.index_select(0, entries).long(), links.n_entries / count
+    starts = torch.randint(n_edges, (count,), generator=generator, device=generator.device)
+    return (torch.arange(count, device=generator.device) * n_edges + starts) // count, n_edges / count

@@ -156,11 +156,11 @@ def test_a_graph_without_links_gives_no_edges():
 
 
 def test_edge_batches_weigh_every_edge_one_on_average():
-    links, generator, total = random_links(20), seeded(0), torch.zeros(20, 20)
+    generator, total = seeded(0), torch.zeros(60)
     for _ in range(2000):
-        sources, targets, weight = sample_edge_batch(links, 17, generator)
-        total.index_put_((sources, targets), torch.tensor(weight / 2000), accumulate=True)
-    np.testing.assert_allclose(total, links.to_scipy().toarray(), rtol=0.2)
+        edges, weight = sample_edge_batch(60, 17, generator)
+        total += torch.bincount(edges, minlength=60) * weight / 2000
+    np.testing.assert_allclose(total, np.ones(60), rtol=0.15)
 
 
 def test_partners_weigh_every_node_one_on_average():
