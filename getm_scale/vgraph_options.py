@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 from getm_scale.errors import InputError
 from getm_scale.options import Options, option
@@ -33,7 +34,7 @@ class VGraphOptions(Options):
     @property
     def branching(self) -> tuple[int, ...]:
         """The number of children of a community at each level."""
-        wanted = self.n_communities
+        wanted: Any = self.n_communities
         counts = tuple(wanted) if isinstance(wanted, Sequence) else (wanted,)
         whole = tuple(int(count) for count in counts if isinstance(count, Integral) and count >= 1)
         if not whole or len(whole) < len(counts):

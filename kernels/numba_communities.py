@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from numpy import ndarray, uint32
+from numpy import ndarray, uint32, uint64
 from torch import Tensor
 
 from getm_scale.csr import Csr
@@ -56,9 +56,9 @@ def _best_moves(
     for row in range(first, last):
         start, stop, own = indptr[row], indptr[row + 1], groups[row]
         degree = stop - start
-        for entry in range(np.uint64(start), np.uint64(stop)):
-            prefetch(groups, indices[min(np.int64(entry) + _AHEAD, len(indices) - 1)])
-            linked[part, uint32(groups[uint32(indices[entry])])] += 1
+        for entry in range(start, stop):
+            prefetch(groups, indices[min(entry + _AHEAD, len(indices) - 1)])
+            linked[part, uint32(groups[uint32(indices[uint64(entry)])])] += 1
         staying = linked[part, own] - degree * (shares[own] - degree / len(indices))
         target, best = smallest, linked[part, smallest] - degree * shares[smallest]
         if smallest == own:
@@ -66,7 +66,7 @@ def _best_moves(
         # Walk whichever is shorter, the groups or the neighbours.
         by_group = len(shares) < degree
         for step in range(min(len(shares), degree)):
-            group = uint32(step if by_group else groups[uint32(indices[start + step])])
+            group = step if by_group else groups[uint32(indices[start + step])]
             worth = linked[part, group] - degree * shares[group]
             if linked[part, group] > 0 and group != own and (worth > best or (worth == best and group < target)):
                 target, best = group, worth

@@ -118,8 +118,9 @@ def _gather(
     reached: ndarray,
 ) -> None:
     start, stop = even_share(len(entries), part, n_parts)
-    for slot in range(uint64(start), uint64(stop)):
-        entry, ahead = uint64(entries[slot]), entries[uint64(min(np.int64(slot) + _AHEAD, stop - 1))]
+    for position in range(start, stop):
+        slot = uint64(position)
+        entry, ahead = uint64(entries[slot]), entries[uint64(min(position + _AHEAD, stop - 1))]
         prefetch(all_columns, ahead)
         node = uint32(all_columns[entry])
         columns[slot] = node
@@ -142,7 +143,7 @@ def _number(part: int, n_parts: int, seeds: ndarray, reached: ndarray, nodes: nd
     for word in range(len(reached)):
         bits = reached[word]
         while bits:
-            node = uint64(64 * word) + trailing_zeros(bits)
+            node = uint64(64 * word) + trailing_zeros(bits)  # type: ignore[call-arg]
             nodes[uint64(count)], table[node] = node, count
             count += 1
             bits &= bits - uint64(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,7 +21,7 @@ from getm_scale.estimators.base import Found, GraphEstimator
 from getm_scale.graph import Graph
 from getm_scale.inputs import read_communities
 from getm_scale.models.vgraph import VGraphModel
-from getm_scale.ops.communities import edge_communities, level_sizes
+from getm_scale.ops.communities import level_sizes
 from getm_scale.progress import stage
 from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.loop import seeded_generator, train
@@ -79,6 +80,10 @@ class VGraph(VGraphOptions, GraphEstimator):
         training = 10 * self._width() + 8 * n_leaves
         return 4 * graph.n_nodes * max(training, 5 * VIEW_WIDTH[0]) + 64 * graph.n_links
 
+    def _identify(self, graph: Graph) -> str:
+        # Texts never reach the model, so a checkpoint stays good when they change.
+        return super()._identify(replace(graph, counts=graph.links))
+
     def _build_module(self) -> VGraphModel:
         return VGraphModel(self.facts_["nodes"], self.branching, self.facts_["width"])
 
@@ -88,7 +93,7 @@ class VGraph(VGraphOptions, GraphEstimator):
         ends, metrics = self._train(graph, checkpoints)
         model, degrees = self.module_, graph.links.row_lengths()
         with stage("assigning"):
-            edge_leaves, mass = edge_communities(ends, model.nodes, model.communities, model.branching)
+            edge_leaves, mass, metrics["elbo_per_edge"] = model.assign(ends)
             leaves = _descend(mass, model.branching)
             own_mass = mass.gather(1, leaves[:, None]).squeeze(1)
             clusters = torch.where(degrees > 0, leaves, -1)
@@ -129,10 +134,8 @@ class VGraph(VGraphOptions, GraphEstimator):
             return links.indices.view(0, 2), {}
         task = VGraphTask(self.module_, links, self)
         history = train(task, self.seed, checkpoints)
-        with stage("assigning"), torch.no_grad():
-            elbo = -float(self.module_(task.ends))
         start = scores.modularity(links, paths[:, -1].numpy(force=True))
-        return task.ends, {"elbo_per_edge": elbo, "start_modularity": start, "history": history}
+        return task.ends, {"start_modularity": start, "history": history}
 
 
 def _descend(mass: Tensor, branching: Sequence[int]) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from getm_scale import ops
-from getm_scale.ops.communities import edge_elbo, level_sizes, tree_log_softmax
+from getm_scale.ops.communities import edge_communities, edge_elbo, level_sizes, tree_log_softmax
 
 START_LOG_ODDS = 4.0  # of a node's own community against all its siblings together
 
@@ -75,3 +75,10 @@ class VGraphModel(nn.Module):
             products = ops.pair_dot(first, second, rows, rows)
             loss = loss + smoothing @ (squares.index_select(0, first) + squares.index_select(0, second) - 2 * products)
         return loss / len(ends)
+
+    @torch.no_grad()
+    def assign(self, ends: Tensor) -> tuple[Tensor, Tensor, float]:
+        """Each edge's likeliest leaf, each node's q summed over its edges (N, leaves), and the ELBO of a mean edge."""
+        leaves, mass, entropy = edge_communities(ends, self.nodes, self.communities, self.branching)
+        expected = (self.log_prior() + self.log_neighbours()).mul_(mass.T).sum()
+        return leaves, mass, float(expected / 2 + entropy) / max(len(ends), 1)

@@ -11,6 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_communities, torch_communities
+from getm_scale.kernels.threads import allocate
 from getm_scale.ops.backends import select_backend
 from getm_scale.ops.products import spmm
 from getm_scale.ops.sparse_rows import sparse_row_dot
@@ -49,17 +50,19 @@ def edge_elbo(ends: Tensor, nodes: Tensor, communities: Tensor, table: Tensor, b
 @torch.no_grad()
 def edge_communities(
     ends: Tensor, nodes: Tensor, communities: Tensor, branching: Sequence[int]
-) -> tuple[Tensor, Tensor]:
-    """The likeliest leaf of each edge (E,), and q summed over the edges of each node (N, leaves)."""
-    mass = nodes.new_zeros(len(nodes), math.prod(branching))
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The likeliest leaf of each edge (E,), q summed over the edges of each node (N, leaves), and q's total entropy."""
+    mass, entropy = _zeros(nodes, len(nodes), math.prod(branching)), nodes.new_zeros(())
     likeliest = []
     for chunk, rows in _gather_ends(ends, nodes, len(communities)):
         log_q = tree_log_softmax(communities @ (rows[0] * rows[1]).T, branching)
-        q = log_q.clamp_(min=LOG_FLOOR).exp_().T.contiguous()
+        q = log_q.clamp_(min=LOG_FLOOR).exp()
+        entropy -= log_q.mul_(q).sum()
+        q = q.T.contiguous()
         likeliest.append(q.argmax(1).int())
         for end in chunk:
             _kernels(nodes.device).add_rows(mass, end, q)
-    return torch.cat(likeliest), mass
+    return torch.cat(likeliest), mass, entropy
 
 
 def jaccard_overlap(links: Csr) -> Tensor:
@@ -81,6 +84,11 @@ def best_moves(links: Csr, groups: Tensor, shares: Tensor) -> tuple[Tensor, Tens
 def _kernels(device: torch.device) -> ModuleType:
     on_numba = device.type == "cpu" and select_backend(None, device) is select_backend("numba", device)
     return numba_communities if on_numba else torch_communities
+
+
+def _zeros(like: Tensor, *shape: int) -> Tensor:
+    """On a CPU in huge pages, without which page faults are much of a step's time."""
+    return allocate(*shape, dtype=like.dtype, zeroed=True) if like.is_cpu else like.new_zeros(shape)
 
 
 def _gather_ends(ends: Tensor, nodes: Tensor, n_communities: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -105,7 +113,7 @@ class _EdgeElbo(torch.autograd.Function):
         with_gradients: bool,
     ) -> Tensor:
         add_rows, table, total = _kernels(nodes.device).add_rows, table.contiguous(), nodes.new_zeros(())
-        gradients = [tensor.new_zeros(tensor.shape) for tensor in (nodes, communities, table) if with_gradients]
+        gradients = [_zeros(tensor, *tensor.shape) for tensor in (nodes, communities, table) if with_gradients]
         for chunk, rows in _gather_ends(ends, nodes, len(communities)):
             products = rows[0] * rows[1]
             # Communities run down and edges across, so that a softmax over a few communities still fills SIMD lanes.
@@ -132,4 +140,5 @@ class _EdgeElbo(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * upstream for gradient in ctx.saved_tensors), None, None, None
+        scaled = (torch.mul(saved, upstream, out=_zeros(saved, *saved.shape)) for saved in ctx.saved_tensors)
+        return *scaled, None, None, None

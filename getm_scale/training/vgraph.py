@@ -34,7 +34,7 @@ class VGraphTask(Task):
         self.steps_per_epoch = math.ceil(n_links / (options.batch_size or max(LEAST_BATCH, links.n_rows)))
         self.batch_size = math.ceil(n_links / self.steps_per_epoch)
         steps = max(STEPS[0], min(TRAINING_WORK / (self.batch_size * (n_communities + width)), STEPS[1]))
-        self.epochs = math.ceil(steps / self.steps_per_epoch) if options.epochs is None else options.epochs
+        self.epochs = max(1, round(steps / self.steps_per_epoch)) if options.epochs is None else options.epochs
 
         # A logit is a sum over the width, so this makes the learning rate the most that a step can change one by.
         rates = [
