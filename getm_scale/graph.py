@@ -47,7 +47,7 @@ class Graph:
         return replace(self, links=self.links.to(device), counts=self.counts.to(device))
 
     def take(self, order: Tensor | np.ndarray) -> Graph:
-        """The graph whose node i is this graph's node ``order[i]``. A subset of the nodes keeps the links among them."""
+        """The graph whose node i is this graph's node ``order[i]``. A subset keeps the links within it."""
         rows = torch.as_tensor(order).numpy(force=True)
         links = self.links.with_values(torch.ones(self.links.n_entries, dtype=torch.bool)).to_scipy()[rows][:, rows]
         links.sort_indices()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,7 +17,8 @@ from getm_scale.inputs.threads import map_in_threads
 MAX_CHUNK_TEXTS = 1 << 16  # rows are 16-bit
 
 # Compiled loops index with unsigned numbers, which spares numba's test for a negative index.
-unsigned = numba.uint64
+unsigned: Any = numba.uint64
+signed: Any = numba.int64
 
 
 @dataclass(frozen=True)
@@ -103,18 +105,18 @@ def _fill_rows(
         if places[column] >= 0:
             previous = -1
             for token in range(word_starts[places[column]], word_starts[places[column] + 1]):
-                row = np.int64(rows[unsigned(token)])
-                row_ends[unsigned(row)] += row != previous
+                row = rows[unsigned(token)]
+                row_ends[row] += row != previous
                 previous = row
-    for row in range(len(row_ends)):
-        row_ends[row], first_entry = first_entry, first_entry + row_ends[row]
+    for text in range(len(row_ends)):
+        row_ends[text], first_entry = first_entry, first_entry + row_ends[text]
     for column in range(len(places)):
         if places[column] >= 0:
             previous, count = -1, 0
             for token in range(word_starts[places[column]], word_starts[places[column] + 1]):
-                row = np.int64(rows[unsigned(token)])
+                row = rows[unsigned(token)]
                 count = count + 1 if row == previous else 1
-                row_ends[unsigned(row)] += row != previous
-                entry = unsigned(row_ends[unsigned(row)] - 1)
+                row_ends[row] += row != previous
+                entry = unsigned(row_ends[row] - 1)
                 columns[entry], counts[entry] = column, count
                 previous = row

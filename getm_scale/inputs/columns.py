@@ -10,13 +10,24 @@ from getm_scale.errors import InputError
 from getm_scale.inputs.table import Table
 
 # In order of preference, as `plain` spells them.
-ID_NAMES = ["id", "nodeid", "node", "paperid", "docid", "documentid", "articleid", "workid", "userid", "pmid", "doi", "key", "name"]
+ID_NAMES = ["id", "nodeid", "node", "paperid", "docid", "documentid", "workid", "userid", "pmid", "doi", "name"]
 TITLE_NAMES = ["title", "displayname", "headline"]
 BODY_NAMES = ["abstract", "content", "body", "fulltext", "description", "summary", "document"]
 LINKS_NAMES = ["links", "references", "referencedworks", "cites", "outlinks", "neighbors", "neighbours"]
 END_NAMES = [
-    pair.split("-")
-    for pair in ["source-target", "sourceid-targetid", "from-to", "fromid-toid", "fromnodeid-tonodeid", "src-dst", "src-dest", "src-tgt", "source-destination", "citing-cited", "citingpaperid-citedpaperid", "startid-endid", "node1-node2", "id1-id2", "u-v"]
+    ("source", "target"),
+    ("sourceid", "targetid"),
+    ("from", "to"),
+    ("fromid", "toid"),
+    ("fromnodeid", "tonodeid"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("source", "destination"),
+    ("citing", "cited"),
+    ("startid", "endid"),
+    ("node1", "node2"),
+    ("id1", "id2"),
+    ("u", "v"),
 ]
 
 

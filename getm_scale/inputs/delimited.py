@@ -1,7 +1,7 @@
 """CSV files and edge lists, with every field read as text.
 
-Arrow parses regular rows. It can neither pad a short row nor notice a quote that is never closed, so from the first
-irregular batch on, Python's slower ``csv`` module reads the rest, and names the line where it has to give up.
+Arrow parses regular rows of UTF-8. It can neither pad a short row nor notice a quote that is never closed, so from the
+first irregular batch on, Python's slower ``csv`` module reads the rest, and names any line that it cannot read.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,17 +21,17 @@ import pyarrow.csv
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.columns import Header
-from getm_scale.inputs.layout import WHITESPACE, Layout, find_layout, is_comment
+from getm_scale.inputs.layout import COMMENT_MARKS, WHITESPACE, Layout, find_layout, is_comment
 from getm_scale.inputs.streams import (
     MAX_RECORD_BYTES,
-    codec_name,
     estimate_rows,
     first_lines,
     is_compressed,
+    is_utf8,
     open_bytes,
     read_lines,
 )
-from getm_scale.inputs.table import BATCH_BYTES, Batch, Table, batch_rows, is_blank
+from getm_scale.inputs.table import BATCH_BYTES, Batch, Table, batch_rows
 
 
 def open_delimited(path: Path, header: Header, encoding: str) -> Table:
@@ -57,41 +57,36 @@ def _tidied(batch: Batch, layout: Layout, positions: list[int]) -> Batch:
         unwanted = pc.equal(batch[0], names[0])
         for column, name in zip(batch[1:], names[1:], strict=True):
             unwanted = pc.and_(unwanted, pc.equal(column, name)) if unwanted.true_count else unwanted
-    return [column.filter(pc.invert(unwanted)) for column in batch] if unwanted.true_count else batch
+    return [_without(column, unwanted) for column in batch]
 
 
-def _arrow_batches(
-    path: Path, layout: Layout, encoding: str, parsing: pyarrow.csv.ParseOptions, width: int
-) -> Iterator[Batch]:
+def _without(column: pa.Array, unwanted: pa.Array) -> pa.Array:
+    return column.filter(pc.invert(unwanted)) if unwanted.true_count else column
+
+
+def _arrow_batches(path: Path, layout: Layout, parsing: pyarrow.csv.ParseOptions, width: int) -> Iterator[Batch]:
     names = [str(position) for position in range(width)]
     options = pyarrow.csv.ReadOptions(
-        column_names=names,
-        skip_rows=layout.n_lines_above,
-        block_size=BATCH_BYTES,
-        encoding=codec_name(encoding).removesuffix("-sig"),
-        use_threads=False,
+        column_names=names, skip_rows=layout.n_lines_above, block_size=BATCH_BYTES, use_threads=False
     )
     as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    with open_bytes(path) as stream:
-        for batch in pyarrow.csv.open_csv(stream, options, parsing, as_text):
-            if len(batch):
-                yield batch.columns
+    # The reader owns the stream. It reads ahead on a thread of its own, so nobody else may close it.
+    return (batch.columns for batch in pyarrow.csv.open_csv(open_bytes(path), options, parsing, as_text) if len(batch))
 
 
 def _split_at_delimiter(path: Path, layout: Layout, encoding: str, positions: list[int]) -> Iterator[Batch]:
     parsing = pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True)
     n_rows, last_field = 0, ""
-    try:
-        for batch in _arrow_batches(path, layout, encoding, parsing, len(layout.columns)):
-            if any(_is_irregular(column, layout) for column in batch):
-                break
-            yield [batch[position] for position in positions]
-            n_rows, last_field = n_rows + len(batch[0]), batch[-1][-1].as_py()
-        else:
-            if not _ends_inside_quotes(path, layout.delimiter, last_field):
-                return
-    except pa.ArrowInvalid:
-        pass
+    if is_utf8(encoding):
+        with suppress(pa.ArrowInvalid):
+            for batch in _arrow_batches(path, layout, parsing, len(layout.columns)):
+                if any(_is_irregular(column, layout) for column in batch):
+                    break
+                yield [batch[position] for position in positions]
+                n_rows, last_field = n_rows + len(batch[0]), batch[-1][-1].as_py()
+            else:
+                if not _ends_inside_quotes(path, layout.delimiter, last_field):
+                    return
     rows = itertools.islice(_careful_rows(path, layout, encoding), n_rows, None)
     yield from batch_rows([row[position] for position in positions] for row in rows)
 
@@ -183,8 +178,9 @@ def _despite_quotes(path: Path, layout: Layout, lines: list[str], number: int, e
 def _split_at_whitespace(path: Path, layout: Layout, encoding: str, positions: list[int]) -> Iterator[Batch]:
     for lines in _whole_lines(path, layout, encoding):
         lines = pc.ascii_trim_whitespace(lines)
-        notes = pc.or_(pc.starts_with(lines, "#"), pc.starts_with(lines, "%")).to_numpy(zero_copy_only=False)
-        lines = lines.filter(~(notes | is_blank(lines)))
+        for mark in COMMENT_MARKS:
+            lines = _without(lines, pc.starts_with(lines, mark))
+        lines = _without(lines, pc.equal(lines, ""))
         fields = pc.ascii_split_whitespace(lines)
         for short in lines.filter(pc.less_equal(pc.list_value_length(fields), max(positions)))[:1].to_pylist():
             raise InputError(f"{path}: the line {short[:60]!r} lacks a source or a target: is the file cut short?")
@@ -193,15 +189,14 @@ def _split_at_whitespace(path: Path, layout: Layout, encoding: str, positions: l
 
 def _whole_lines(path: Path, layout: Layout, encoding: str) -> Iterator[pa.Array]:
     n_lines = 0
-    try:
-        for (lines,) in _arrow_batches(
-            path, layout, encoding, pyarrow.csv.ParseOptions(delimiter="\x1f", quote_char=False), 1
-        ):
-            yield lines
-            n_lines += len(lines)
-    except pa.ArrowInvalid:
-        below = itertools.islice(read_lines(path, encoding), layout.n_lines_above, None)
-        for (lines,) in batch_rows(
-            [line] for line in itertools.islice((it for it in below if it.strip("\r\n")), n_lines, None)
-        ):
-            yield lines
+    if is_utf8(encoding):
+        with suppress(pa.ArrowInvalid):
+            for (lines,) in _arrow_batches(
+                path, layout, pyarrow.csv.ParseOptions(delimiter="\x1f", quote_char=False), 1
+            ):
+                yield lines
+                n_lines += len(lines)
+            return
+    below = itertools.islice(read_lines(path, encoding), layout.n_lines_above, None)
+    for (lines,) in batch_rows(itertools.islice(([line] for line in below if line.strip("\r\n")), n_lines, None)):
+        yield lines

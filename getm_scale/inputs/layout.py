@@ -13,6 +13,7 @@ from getm_scale.inputs.streams import format_suffix
 
 WHITESPACE = " "  # stands for any run of spaces and tabs
 HEADER_WITHIN_ROWS = 100
+COMMENT_MARKS = ("#", "%", "```")  # the last is what copying from a README leaves
 _DELIMITERS = (",", "\t", ";", "|")
 _SAMPLE_ROWS = 300
 
@@ -31,7 +32,7 @@ class Layout:
 
 
 def find_layout(path: Path, lines: list[str], header: Header) -> Layout:
-    if any("\0" in line for line in lines[:2]):
+    if lines and "\0" in lines[0]:
         raise InputError(f"{path}: holds NUL bytes: it is no text file, or it needs --encoding utf-16")
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t\r\n,;"')]
     if not filled:
@@ -56,7 +57,7 @@ def find_layout(path: Path, lines: list[str], header: Header) -> Layout:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%"))
+    return line.lstrip().startswith(COMMENT_MARKS)
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
@@ -81,7 +82,8 @@ def _edge_layout(path: Path, rows: list[tuple[int, str]], header: Header) -> Lay
         return None
 
     # Above the links may stand a title, with more or fewer fields than they have.
-    start = next(row for row, (_, fields) in enumerate(table) if len(fields) == width or _are_numbers(fields[:2]))
+    fits = [(len(fields) == width and all(fields[:2])) or _are_numbers(fields[:2]) for _, fields in table]
+    start = fits.index(True) if any(fits) else 0
     (number, first), below = table[start], [field for _, fields in table[start + 1 :] for field in fields[:2]]
     shapes = {_shape(field) for field in below}
     is_link = _are_numbers(first[:2]) or any(_shape(field) in shapes for field in first[:2])

@@ -9,14 +9,18 @@ from getm_scale.inputs.table import Table
 
 # Peak bytes of memory while reading.
 BYTES_PER_NODE = 200
-BYTES_PER_TEXT_BYTE = 1.0
+BYTES_PER_TEXT_BYTE = 1.2
 BYTES_PER_LINK = 40
 
 
-def check_memory(table: Table, bytes_per_row: float) -> None:
-    needed, available = table.n_rows * bytes_per_row, psutil.virtual_memory().available
-    if needed > available:
+def check_table_fits(table: Table, bytes_per_row: float) -> None:
+    remedy = f"use fewer than its roughly {table.n_rows:,} rows, or a machine with more memory"
+    check_memory(table.name, table.n_rows * bytes_per_row, remedy)
+
+
+def check_memory(name: str, needed: float, remedy: str) -> None:
+    free = psutil.virtual_memory().available
+    if needed > free:
         raise InputError(
-            f"{table.name}: reading about {table.n_rows:,} rows needs about {needed / 1e9:,.1f} GB and "
-            f"{available / 1e9:,.1f} GB is free: use fewer rows, shorter texts or a machine with more memory"
+            f"{name}: reading it needs about {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free: {remedy}"
         )

@@ -14,6 +14,7 @@ import torch
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
 from getm_scale.graph import sort_ids
+from getm_scale.inputs.chunks import pooled_array
 from getm_scale.inputs.table import Batch, as_text, is_blank
 from getm_scale.inputs.threads import map_in_threads
 
@@ -54,22 +55,28 @@ class IdIndex:
     def rows(self, columns: list[pa.Array]) -> np.ndarray:
         """The row of each id in the columns, one column after another, or UNKNOWN."""
         if self._row_of_number is not None:
-            numbers = [whole_numbers(column) for column in columns]
-            if all(some is not None for some in numbers):
+            numbers = [some for column in columns if (some := whole_numbers(column)) is not None]
+            if len(numbers) == len(columns):
                 return np.concatenate([self._row_of_number.take(some, mode="clip") for some in numbers])
         wanted = pa.chunked_array([as_text(column) for column in columns], pa.string())
         rows = pc.index_in(wanted, self.ids).fill_null(UNKNOWN).to_numpy().copy()
         missed = rows == UNKNOWN
-        if missed.any():  # spaces around an id, in either file, are no reason to lose a link
+        if missed.any():
             unmatched = wanted.filter(missed)
-            trimmed = pc.utf8_trim_whitespace(unmatched)
-            if not (trimmed.equals(unmatched) and self._trimmed_ids.equals(self.ids)):
-                rows[missed] = pc.index_in(trimmed, self._trimmed_ids).fill_null(UNKNOWN).to_numpy()
+            loose = _loosely(unmatched)
+            if not (loose.equals(unmatched) and self._loose_ids.equals(self.ids)):
+                rows[missed] = pc.index_in(loose, self._loose_ids).fill_null(UNKNOWN).to_numpy()
         return rows
 
     @cached_property
-    def _trimmed_ids(self) -> pa.Array:
-        return pc.utf8_trim_whitespace(self.ids)
+    def _loose_ids(self) -> pa.Array:
+        return _loosely(self.ids)
+
+
+def _loosely(ids: pa.Array) -> pa.Array:
+    """Neither stray spaces nor the ".0" that pandas gives a column with gaps are reasons to lose a link."""
+    ids = pc.utf8_trim_whitespace(ids)
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1") if pc.any(pc.ends_with(ids, ".0")).as_py() else ids
 
 
 def ids_in_links(name: str, batches: Iterable[Batch]) -> pa.Array:
@@ -104,7 +111,8 @@ def match_links(name: str, batches: Iterable[Batch], ids: pa.Array, nodes_name: 
             examples = pc.if_else(source[~known] == UNKNOWN, *ends).filter(filled)[:3].to_pylist()
         return link_keys(source[known], target[known]), skipped, examples
 
-    keys, examples = [], []
+    keys: list[np.ndarray] = []
+    examples: list[str] = []
     skipped: Counter[str] = Counter()
     for some_keys, some_skipped, some_examples in map_in_threads(match, _grouped(batches, index.rows_per_call)):
         keys.append(some_keys)
@@ -138,13 +146,14 @@ def link_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Both directions of each link but the self links, as ``row << 32 | column``."""
     apart = source != target
     source, target = source[apart].astype(np.int64), target[apart].astype(np.int64)
-    return np.concatenate([source << 32 | target, target << 32 | source])
+    return np.concatenate([source << 32 | target, target << 32 | source], out=pooled_array(2 * len(source), np.int64))
 
 
 def adjacency(keys: list[np.ndarray], n_nodes: int) -> tuple[Csr, int]:
     """The matrix of ``link_keys``, and how many links were repeats. Empties the list, to free its memory."""
     entries = np.concatenate([np.empty(0, np.int64), *keys])
     keys.clear()
+    pa.default_memory_pool().release_unused()
     entries.sort()  # numpy's vectorised sort beats scattering into rows
     repeats = np.flatnonzero(entries[1:] == entries[:-1]) + 1
     indptr = np.searchsorted(entries, np.arange(n_nodes + 1, dtype=np.int64) << 32)

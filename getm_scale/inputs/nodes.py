@@ -19,6 +19,7 @@ from getm_scale.inputs.links import whole_numbers
 from getm_scale.inputs.streams import reading
 from getm_scale.inputs.table import Batch, Table, as_text, is_blank, is_list
 from getm_scale.inputs.threads import map_in_threads
+from getm_scale.inputs.times import standard_times
 from getm_scale.inputs.tokenizer import split_words
 
 SNIPPET_LENGTH = 120
@@ -59,12 +60,17 @@ def read_nodes(table: Table, columns: NodeColumns) -> Nodes:
         _check_repeats_agree(table, columns, first_rows)
         chunks = list(node_chunks(table, columns, first_rows == np.arange(len(filled))))
         ids = pa.concat_arrays([chunk.ids for chunk in chunks])
+    annotations = {key: _joined([chunk.annotations[key] for chunk in chunks]) for key in chunks[0].annotations}
+    if "time" in annotations:
+        annotations["time"] = standard_times(
+            table.name, table.columns[columns.annotations["time"]], annotations["time"]
+        )
     return Nodes(
         kept=np.concatenate([chunk.kept for chunk in chunks]),
         first_rows=first_rows,
         ids=ids,
         words=[chunk.words for chunk in chunks if chunk.words],
-        annotations={key: _joined([chunk.annotations[key] for chunk in chunks]) for key in chunks[0].annotations},
+        annotations=annotations,
         links=[chunk.links for chunk in chunks if chunk.links],
         n_repeats=n_repeats,
     )
@@ -92,7 +98,7 @@ def _within_memory(table: Table, columns: NodeColumns) -> Iterator[Batch]:
     batches = table.batches(columns.positions)
     for first in batches:
         row_bytes = sum(column.nbytes for column in first) / len(first[0])
-        limits.check_memory(table, limits.BYTES_PER_NODE + limits.BYTES_PER_TEXT_BYTE * row_bytes)
+        limits.check_table_fits(table, limits.BYTES_PER_NODE + limits.BYTES_PER_TEXT_BYTE * row_bytes)
         yield from itertools.chain([first], batches)
 
 
@@ -114,7 +120,7 @@ def _rows_with_ids(table: Table, cells: dict[int, pa.Array], id_column: int, fir
             for stray in np.flatnonzero(~is_blank(values))[:1]:
                 raise InputError(
                     f"{table.name}: row {first_row + np.flatnonzero(blank)[stray] + 1:,} below the header has "
-                    f"{values[stray].as_py()[:40]!r} but no {table.columns[id_column].strip()!r}: fill it in or delete the row"
+                    f"{values[stray].as_py()[:40]!r} but no id: fill it in or delete the row"
                 )
     return ~blank
 
@@ -144,7 +150,7 @@ def _node_chunk(cells: dict[int, pa.Array], columns: NodeColumns, kept: np.ndarr
 
 
 def _split(cells: pa.Array) -> pa.Array:
-    """Lists as a CSV file holds them: ``a|b``, ``a; b``, ``a b`` or ``['a', 'b']``. The first separator found counts."""
+    """Lists as a CSV file holds them: ``a|b``, ``a; b``, ``a b`` or ``['a', 'b']``. "|" counts first."""
     cells = pc.utf8_trim(cells, "[]{}'\" \t")
     lists = pc.split_pattern_regex(cells, r"""['"]?\s+['"]?""")
     for separator in (",", ";", "|"):

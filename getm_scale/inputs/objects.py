@@ -38,7 +38,7 @@ def open_object(source: Any, role: str, header: Header) -> Table | Network:
     if _is_a(source, "dgl", "DGLGraph"):
         return _from_dgl(name, source)
     if is_matrix(source):
-        return _from_matrix(name, source, role)
+        return from_matrix(name, source, role)
     if isinstance(source, Mapping):
         if len({len(column) for column in source.values()}) > 1:
             raise InputError(f"{name}: its columns differ in length")
@@ -65,15 +65,14 @@ def _from_pandas(name: str, frame: pd.DataFrame, role: str, header: Header) -> T
         raise InputError(f"{name}: more than one column is called {repeated!r}: rename all but one")
     columns = dict(frame.items())
     if role == "nodes" and not Header(header.roles[:1]).score(columns):
-        columns[header.roles[0][0] if header.roles[0][0] in ("id", frame.index.name) else "id"] = (
-            frame.index.to_series()
-        )
+        index_name = str(frame.index.name)
+        columns[index_name if Header(header.roles[:1]).score([index_name]) else "id"] = frame.index.to_series()
     return columns_table(name, columns)
 
 
 def _from_list(name: str, rows: list[Any], role: str) -> Table:
     if rows and all(isinstance(row, Mapping) for row in rows):
-        return columns_table(name, attribute_columns(rows))
+        return columns_table(name, _attribute_columns(rows))
     if role == "nodes":
         return columns_table(name, {"id": np.arange(len(rows)), "text": rows})
     if not all(isinstance(row, tuple | list) and len(row) > 1 for row in rows):
@@ -81,7 +80,7 @@ def _from_list(name: str, rows: list[Any], role: str) -> Table:
     return columns_table(name, {"source": [row[0] for row in rows], "target": [row[1] for row in rows]})
 
 
-def attribute_columns(records: Sequence[Mapping[Any, Any]]) -> dict[str, list[Any]]:
+def _attribute_columns(records: Sequence[Mapping[Any, Any]]) -> dict[str, list[Any]]:
     keys = dict.fromkeys(key for record in records for key in record)
     return {str(key): [record.get(key) for record in records] for key in keys}
 
@@ -96,11 +95,22 @@ def _pairs(links: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
     return source, target
 
 
+def listed_network(
+    name: str, ids: list[Any], attributes: Sequence[Mapping[Any, Any]], pairs: Iterable[tuple[Any, Any]]
+) -> Network:
+    """A network from its nodes' ids, their attributes, and links as pairs of ids."""
+    rows = {node_id: row for row, node_id in enumerate(ids)}
+    unlisted: dict[Any, int] = {}
+    ends = _pairs(
+        [rows[end] if end in rows else unlisted.setdefault(end, len(ids) + len(unlisted)) for end in pair]
+        for pair in pairs
+    )
+    return Network(node_table(name, ids, _attribute_columns(attributes)), ends, list(map(str, unlisted)))
+
+
 def _from_networkx(name: str, graph: Any) -> Network:
-    rows = {node: row for row, node in enumerate(graph)}
-    nodes = node_table(name, list(graph), attribute_columns(list(graph.nodes.values())))
-    has_weights = any(weight is not None for *_, weight in graph.edges(data="weight"))
-    return Network(nodes, _pairs((rows[one], rows[other]) for one, other in graph.edges()), has_weights=has_weights)
+    network = listed_network(name, list(graph), list(graph.nodes.values()), graph.edges())
+    return replace(network, has_weights=any(weight is not None for *_, weight in graph.edges(data="weight")))
 
 
 def _from_igraph(name: str, graph: Any) -> Network:
@@ -127,7 +137,7 @@ def _from_dgl(name: str, graph: Any) -> Network:
 
 
 def _from_tensors(name: str, n_nodes: int, fields: Mapping[str, Any], ends: Any) -> Network:
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for key, values in fields.items():
         if (
             isinstance(values, torch.Tensor)
@@ -149,7 +159,7 @@ def _from_tensors(name: str, n_nodes: int, fields: Mapping[str, Any], ends: Any)
     )
 
 
-def _from_matrix(name: str, matrix: Any, role: str) -> Table | Network:
+def from_matrix(name: str, matrix: Any, role: str) -> Table | Network:
     is_dense = isinstance(matrix, np.ndarray) or (isinstance(matrix, torch.Tensor) and matrix.layout == torch.strided)
     if role == "edges" and is_dense and matrix.ndim == 2 and 2 in matrix.shape and matrix.shape != (2, 2):
         pairs = matrix.numpy(force=True) if isinstance(matrix, torch.Tensor) else matrix

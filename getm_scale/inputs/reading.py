@@ -86,7 +86,7 @@ def read_graph(
     edge_source = None if edges is None else open_source(edges, "edges", names.edges_header(), encoding)
     if isinstance(edge_source, Table):  # whatever is wrong with it shows before the texts are read
         names.of_edges(edge_source)
-        limits.check_memory(edge_source, limits.BYTES_PER_LINK)
+        limits.check_table_fits(edge_source, limits.BYTES_PER_LINK)
     if node_source is None:
         assert edge_source is not None
         node_source, names = _nodes_of_links(edge_source, names), replace(names, id=None, text=[])
@@ -100,14 +100,22 @@ def read_graph(
     found = read_nodes(network.nodes, columns)
     is_counted = network.counts is not None and not columns.text and names.text is None
 
+    edge_table: Table | None
+    if isinstance(edge_source, Network):
+        edge_table = _edge_table(edge_source, columns.id if edge_source is network else 0, found)
+        has_weights, names = edge_source.has_weights, replace(names, source=None, target=None)
+    else:
+        edge_table, has_weights = edge_source, edge_source is not None and "weight" in map(plain, edge_source.columns)
+
     with ThreadPoolExecutor(1) as beside:  # each half has steps that keep only one core busy
         if is_counted:
             counting = beside.submit(_given_counts, network, found, words)
         else:
             counting = beside.submit(copy_context().run, _count_words, found, words, options)
-        adjacency, link_summary = _read_links(edge_source, names, found, network.nodes.name)
+        adjacency, link_summary = _read_links(edge_table, names, found, network.nodes.name)
         counts, counted_words, n_unknown = counting.result()
     summary = {"repeated_nodes": found.n_repeats, **link_summary, "unknown_words": n_unknown}
+    summary["ignored_weights"] = has_weights * (adjacency.n_entries // 2 + sum(link_summary.values()))
     graph = Graph(found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary)
     found.words.clear()
     pa.default_memory_pool().release_unused()
@@ -171,34 +179,27 @@ def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions
         return join_chunks(nodes.words, vocabulary), vocabulary, n_unknown
 
 
-def _read_links(
-    edges: Table | Network | None, names: ColumnNames, nodes: Nodes, nodes_name: str
-) -> tuple[Csr, dict[str, int]]:
-    table = _edge_table(edges, nodes) if isinstance(edges, Network) else edges
+def _read_links(table: Table | None, names: ColumnNames, nodes: Nodes, nodes_name: str) -> tuple[Csr, dict[str, int]]:
     name = table.name if table else nodes_name
     with progress.stage("Reading links", table.n_rows if table else None) as bar, reading(name):
 
         def batches() -> Iterator[Batch]:
             yield from nodes.links
-            if table:
-                for batch in table.batches([0, 1] if isinstance(edges, Network) else names.of_edges(table)):
-                    bar.update(len(batch[0]))
-                    yield batch
+            for batch in table.batches(names.of_edges(table)) if table else ():
+                bar.update(len(batch[0]))
+                yield batch
 
-        adjacency, summary = match_links(name, batches(), nodes.ids, nodes_name)
-    has_weights = edges.has_weights if isinstance(edges, Network) else table and "weight" in map(plain, table.columns)
-    if has_weights:
-        summary["ignored_weights"] = adjacency.n_entries // 2 + sum(summary.values())
-    return adjacency, summary
+        return match_links(name, batches(), nodes.ids, nodes_name)
 
 
-def _edge_table(network: Network, nodes: Nodes) -> Table:
+def _edge_table(network: Network, id_column: int, nodes: Nodes) -> Table:
     """A network's links as pairs of ids. One that has no ids of its own is matched to the nodes row by row."""
     name = network.nodes.name
     if network.ends is None:
         raise InputError(f"{name}: holds no links: pass it as --nodes")
     if network.has_ids:
-        ids = pa.concat_arrays([pa.array([], pa.string()), *(as_text(ids) for (ids,) in network.nodes.batches([0]))])
+        listed = [as_text(ids) for (ids,) in network.nodes.batches([id_column])]
+        ids = pa.concat_arrays([*listed, pa.array(network.unlisted_ids, pa.string())])
     elif network.nodes.n_rows == len(nodes.ids):
         ids = nodes.ids
     else:

@@ -12,20 +12,34 @@ import pyarrow.parquet as pq
 from getm_scale.errors import InputError
 from getm_scale.inputs.columns import Header, plain
 from getm_scale.inputs.delimited import open_delimited
+from getm_scale.inputs.graph_files import open_graphml, open_linqs, open_npz
+from getm_scale.inputs.json_files import open_json
 from getm_scale.inputs.objects import open_object
+from getm_scale.inputs.openalex import with_plain_abstracts
 from getm_scale.inputs.streams import format_suffix, open_bytes, reading
 from getm_scale.inputs.table import Batch, Network, Table, rows_per_batch
+from getm_scale.inputs.workbooks import open_workbook
+
+_UNSUPPORTED = {
+    **dict.fromkeys([".xls", ".ods", ".numbers"], "save the sheet as xlsx or CSV"),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".xz"], "unpack it first"),
+    **dict.fromkeys([".pkl", ".pickle", ".pt"], "pickles are unsafe, so load it in Python and pass the object"),
+    **dict.fromkeys([".gml", ".gexf", ".net"], "save the graph as GraphML"),
+    ".circles": "it lists communities, not nodes or links",
+}
 
 
 def open_source(source: Any, role: str, header: Header, encoding: str) -> Table | Network:
     """``role`` is "nodes" or "edges"."""
-    if not isinstance(source, str | PathLike):
-        return open_object(source, role, header)
-    path = Path(source).expanduser()
-    return _open_folder(path, header, encoding) if path.is_dir() else _open_file(path, header, encoding)
+    if isinstance(source, str | PathLike):
+        path = Path(source).expanduser()
+        opened = (_open_folder if path.is_dir() else _open_file)(path, role, header, encoding)
+    else:
+        opened = open_object(source, role, header)
+    return with_plain_abstracts(opened) if isinstance(opened, Table) else opened
 
 
-def _open_file(path: Path, header: Header, encoding: str) -> Table | Network:
+def _open_file(path: Path, role: str, header: Header, encoding: str) -> Table | Network:
     with reading(path):
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: is a pipe or a device, which cannot be read twice: save it to a file")
@@ -36,6 +50,18 @@ def _open_file(path: Path, header: Header, encoding: str) -> Table | Network:
         suffix = format_suffix(path)
         if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
             return _open_parquet(path)
+        if suffix in (".xlsx", ".xlsm"):
+            return open_workbook(path, header)
+        if suffix == ".npz":
+            return open_npz(path, role)
+        if suffix == ".content":
+            return open_linqs(path, encoding)
+        if suffix in (".graphml", ".xml"):
+            return open_graphml(path)
+        if suffix in (".json", ".jsonl", ".ndjson") or (suffix != ".csv" and start.lstrip().startswith(b'{"')):
+            return open_json(path, encoding)
+        if suffix in _UNSUPPORTED:
+            raise InputError(f"{path}: {suffix} files are not read: {_UNSUPPORTED[suffix]}")
         return open_delimited(path, header, encoding)
 
 
@@ -57,7 +83,7 @@ def _open_parquet(path: Path) -> Table:
     return Table(str(path), columns, metadata.num_rows, read)
 
 
-def _open_folder(folder: Path, header: Header, encoding: str) -> Table:
+def _open_folder(folder: Path, role: str, header: Header, encoding: str) -> Table:
     """The parts of one table, as Spark, Dask and the OpenAlex snapshot write them."""
     paths = [
         path
@@ -66,7 +92,7 @@ def _open_folder(folder: Path, header: Header, encoding: str) -> Table:
         and path.stem.lower() not in ("manifest", "readme", "license")
         and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     ]
-    parts = [part for path in paths if isinstance(part := _open_file(path, header, encoding), Table)]
+    parts = [part for path in paths if isinstance(part := _open_file(path, role, header, encoding), Table)]
     if not parts or len(parts) < len(paths):
         raise InputError(f"{folder}: a folder must hold the parts of one table and nothing else")
     columns = parts[0].columns

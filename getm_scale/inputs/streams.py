@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TextIO
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
@@ -18,6 +19,17 @@ from getm_scale.errors import GetmError, InputError
 
 MAX_RECORD_BYTES = 16 << 20  # one row of a CSV file, or one line of any text file
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RecursionError,
+    pa.ArrowException,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+)
 
 
 @contextmanager
@@ -29,11 +41,13 @@ def reading(name: object) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{name}: no such file") from error
+    except PermissionError as error:
+        raise InputError(f"{name}: no permission to read it") from error
     except UnicodeError as error:
         raise InputError(
             f"{name}: {_undecodable(error)}: save it as UTF-8, or pass --encoding (cp1252, utf-16…)"
         ) from error
-    except (OSError, EOFError, ValueError, pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{name}: cannot be read; it may be damaged or cut short ({cause})") from error
 
@@ -59,13 +73,12 @@ def open_bytes(path: Path) -> pa.NativeFile:
 
 def open_text(path: Path, encoding: str) -> TextIO:
     """Text with its line ends as they are and without a byte-order mark."""
-    codec = "utf-8-sig" if codec_name(encoding) == "utf-8" else encoding
-    return io.TextIOWrapper(open_bytes(path), codec, newline="")
+    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
 
 
-def codec_name(encoding: str) -> str:
+def is_utf8(encoding: str) -> bool:
     try:
-        return codecs.lookup(encoding).name
+        return codecs.lookup(encoding).name.startswith("utf-8")
     except LookupError as error:
         raise InputError(f"--encoding {encoding}: no such encoding; try utf-8, cp1252 or utf-16") from error
 
@@ -93,7 +106,10 @@ def first_lines(path: Path, encoding: str) -> list[str]:
     return sample
 
 
+def estimate_bytes(path: Path) -> int:
+    """A low guess at a file's size once unpacked."""
+    return path.stat().st_size * (2 if is_compressed(path) else 1)
+
+
 def estimate_rows(path: Path, sample: list[str]) -> int:
-    """A file's rows, judged by its first lines. Text seldom compresses to more than half its size."""
-    size = path.stat().st_size * (2 if is_compressed(path) else 1)
-    return size * len(sample) // max(sum(len(line.encode()) for line in sample), 1)
+    return estimate_bytes(path) * len(sample) // max(sum(len(line.encode()) for line in sample), 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from getm_scale.errors import InputError
 from getm_scale.inputs.streams import reading
 
 Batch = list[pa.Array]  # some rows of the chosen columns
@@ -41,11 +43,18 @@ class Network:
     """A source that holds links or word counts as well as a table of its nodes, whose first column is the id."""
 
     nodes: Table
-    ends: tuple[np.ndarray, np.ndarray] | None = None  # each link's two rows of `nodes`
+    ends: tuple[np.ndarray, np.ndarray] | None = None  # each link's two rows of `nodes`, continued by `unlisted_ids`
+    unlisted_ids: Sequence[str] = ()  # that links name but `nodes` lacks
     counts: scipy.sparse.csr_array | None = None  # a row for each row of `nodes`
     words: Sequence[str] | None = None  # the columns of `counts`, where they have names
     has_ids: bool = True  # False where the ids are only row numbers
     has_weights: bool = False
+
+    def __post_init__(self) -> None:
+        if self.counts is not None and self.counts.shape[0] != self.nodes.n_rows:
+            raise InputError(
+                f"{self.nodes.name}: has {self.nodes.n_rows:,} nodes but {self.counts.shape[0]:,} rows of features"
+            )
 
 
 def arrow_table(name: str, table: pa.Table) -> Table:
@@ -58,7 +67,7 @@ def arrow_table(name: str, table: pa.Table) -> Table:
 
 
 def columns_table(name: str, columns: Mapping[str, Any]) -> Table:
-    """A table over arrays, series or lists. Only the columns that are read are converted, so others may hold anything."""
+    """A table over arrays, series or lists. Columns that are never read may hold anything."""
     values = list(columns.values())
 
     def read(positions: list[int]) -> Iterable[Batch]:
@@ -83,19 +92,24 @@ def to_arrow(values: Any) -> pa.Array:
     """A column of Python values. Those of mixed types, such as the ids 7 and "a7", become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    kinds = set(map(type, values)) - {type(None)} if isinstance(values, list) else set()
-    if len(kinds) < 2 and tuple not in kinds:
+    holds_objects = isinstance(values, list) or values.dtype == object
+    kinds = set(map(type, values)) - {type(None)} if holds_objects else set()
+    if len(kinds) < 2 and not kinds & {tuple, dict, list, set, np.ndarray}:
         try:
             return pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, UnicodeError):
             pass
-    if any(isinstance(value, list | set) for value in values):
-        lists = [value if isinstance(value, list | set | tuple) else [value] for value in values]
-        return pa.array([[_cell_text(item) for item in items] for items in lists], pa.list_(pa.string()))
-    return pa.array([_cell_text(value) for value in values], pa.string())
+    if kinds & {list, set, np.ndarray}:
+        lists = [value if isinstance(value, list | set | tuple | np.ndarray) else [value] for value in values]
+        return pa.array([[cell_text(item) for item in items] for items in lists], pa.list_(pa.string()))
+    return pa.array([cell_text(value) for value in values], pa.string())
 
 
-def _cell_text(value: Any) -> str | None:
+def cell_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair, and UTF-8 cannot
+    if isinstance(value, dict):
+        return json.dumps(value, default=list)
     if pd.isna(value) is True:
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -114,7 +128,7 @@ def as_text(column: pa.Array) -> pa.Array:
         offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
         return pc.binary_join(pa.ListArray.from_arrays(offsets, as_text(column.flatten())), " ")
     if pa.types.is_floating(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        return pa.array(map(_cell_text, column.to_pylist()), pa.string()).fill_null("")
+        return pa.array(map(cell_text, column.to_pylist()), pa.string()).fill_null("")
     if pa.types.is_nested(column.type):
         raise pa.ArrowTypeError(f"a column holds {str(column.type)[:60]} where text or numbers are needed")
     text = column.cast(pa.string()).fill_null("")

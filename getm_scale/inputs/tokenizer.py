@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from getm_scale.inputs.chunks import WordChunk, pooled_array, unsigned
+from getm_scale.inputs.chunks import WordChunk, pooled_array, signed, unsigned
 
 MAX_WORD_LENGTH = 100
 
@@ -121,7 +121,7 @@ def _find_words(
     """Write each token's byte range and hash key, and in ``text_starts`` the number of tokens up to each text."""
     n_tokens = 0
     for row in range(len(offsets) - 1):
-        at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        at, end = signed(offsets[row]), signed(offsets[row + 1])
         # The open word began at `start`, its latest character at `latest`.
         word_kind, start, latest, key = SEPARATOR, at, at, unsigned(0)
         while at <= end:
@@ -129,7 +129,7 @@ def _find_words(
                 while at < end and text[unsigned(at)] < 128 and kinds[text[unsigned(at)]] == LETTER:
                     key = key * unsigned(257) + unsigned(text[unsigned(at)])
                     at += 1
-            code, width = (np.int64(text[unsigned(at)]) if at < end else 0), 1
+            code, width = (signed(text[unsigned(at)]) if at < end else 0), 1
             if code >= 128:
                 width = 2 + (code >= 0xE0) + (code >= 0xF0)
                 code &= 0x7F >> width
@@ -137,7 +137,7 @@ def _find_words(
                     code = code << 6 | text[unsigned(following)] & 0x3F
                 if code >= len(kinds):
                     code = 0
-            kind = np.int64(kinds[unsigned(code)])
+            kind = signed(kinds[unsigned(code)])
 
             if word_kind == HASH and kind == LETTER:
                 word_kind = LETTER
@@ -187,7 +187,7 @@ def _number_tokens(
                 if not key >> unsigned(63):
                     break
                 first = firsts[unsigned(slot_numbers[slot])]
-                here, there = np.int64(starts[token]), np.int64(starts[unsigned(first)])
+                here, there = signed(starts[token]), signed(starts[unsigned(first)])
                 if stops[token] - here == stops[unsigned(first)] - there:
                     while here < stops[token] and text[unsigned(here)] == text[unsigned(there)]:
                         here, there = here + 1, there + 1

@@ -49,7 +49,10 @@ transport railways infrastructure borrowing debt growth recession unemployment p
 households strike unions workers employers diplomacy ambassador summit sanctions whitehall officials agenda
 """
 
-ARTICLES = [article.split() for article in (_ROYAL_BIRTH, _BLACK_HOLES, _ELECTION)]
-
 # Used by all three articles, so that they overlap a little.
-NEWS_WORDS = ["said", "year", "new", "people", "time", "world", "week", "day", "news", "told", "long", "early", "later", "known", "expected", "called", "large", "small", "public", "group", "number", "place", "end", "way", "make", "come", "think", "important", "recent", "report", "likely", "change", "future", "history", "close", "great"]
+_NEWS = """
+said year new people time world week day news told long early later known expected called large small public
+group number place end way make come think important recent report likely change future history close great
+"""
+
+NEWS_WORDS, *ARTICLES = (words.split() for words in (_NEWS, _ROYAL_BIRTH, _BLACK_HOLES, _ELECTION))

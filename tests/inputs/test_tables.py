@@ -1,0 +1,420 @@
+"""Tables in every format, and as people really save them."""
+
+import csv
+import gzip
+import io
+import json
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from getm_scale.inputs import delimited, limits, links, nodes, read_graph, streams
+
+NODES = 'id,text\n1,red apple\n2,"green, pear"\n3,café plum\n'
+EDGES = "source,target\n1,2\n2,3\n"
+CLEAN = (
+    ["1", "2", "3"],
+    {("1", "2"), ("2", "3")},
+    [{"red": 1, "apple": 1}, {"green": 1, "pear": 1}, {"café": 1, "plum": 1}],
+)
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def with_delimiter(text, delimiter, **options):
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter, **options).writerows(csv.reader(io.StringIO(text)))
+    return saved.getvalue()
+
+
+MESS = {
+    "clean": lambda text: text,
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "no last line end": lambda text: text.rstrip(),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\n  \n,\n"),
+    "title": lambda text: 'Fruit by id, "2024\nsource: the shop\n\n' + text,
+    "title, padded by a spreadsheet": lambda text: "Fruit,\n,\n" + text,
+    "separator line": lambda text: "sep=;\n" + with_delimiter(text, ";"),
+    "spaces around names": lambda text: " " + text.replace(",", " , ", 1),
+    "space after each comma": lambda text: (
+        with_delimiter(text, "|").replace("|", ", ").replace("green, pear", '"green, pear"')
+    ),
+    "capitals": lambda text: text.replace("id,text", "ID,Text").replace("source,target", "SOURCE,Target"),
+    "semicolons": lambda text: with_delimiter(text, ";"),
+    "tabs": lambda text: with_delimiter(text, "\t"),
+    "all quoted": lambda text: with_delimiter(text, ",", quoting=csv.QUOTE_ALL),
+    "quoted line breaks": lambda text: text.replace("green, pear", "green,\r\n\npear"),
+    "trailing separators": lambda text: text.replace("\n", ",\n"),
+    "trailing separators below the header": lambda text: text.replace("\n", ",,\n").replace(",,", "", 1),
+    "short rows": lambda text: text.replace("\n", ",note\n", 1),
+    "header repeated": lambda text: text + text.splitlines()[0] + "\n",
+    "code fence": lambda text: f"```csv\n{text}```\n",
+    "decomposed accents": lambda text: text.replace("é", "e\u0301"),
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "CSV.gz"])
+@pytest.mark.parametrize("mess", MESS)
+def test_mess_gives_the_clean_result(write, contents, mess, suffix):
+    graph = read_graph(write(f"nodes.{suffix}", MESS[mess](NODES)), write(f"edges.{suffix}", MESS[mess](EDGES)))
+    assert contents(graph) == CLEAN
+    assert graph.summary == {}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "jsonl.gz", "json", "xlsx", "csv.bz2"])
+def test_formats_agree(tmp_path, contents, suffix):
+    for name, text in {"nodes": NODES, "edges": EDGES}.items():
+        frame, path = pd.read_csv(io.StringIO(text)), tmp_path / f"{name}.{suffix}"
+        if "json" in suffix:
+            frame.to_json(path, orient="records", lines="jsonl" in suffix, indent=0 if "jsonl" in suffix else 2)
+        else:
+            {"parquet": frame.to_parquet, "xlsx": frame.to_excel, "csv.bz2": frame.to_csv}[suffix](path)
+    assert contents(read_graph(tmp_path / f"nodes.{suffix}", tmp_path / f"edges.{suffix}")) == CLEAN
+
+
+def test_folder_of_parts(tmp_path, write, contents, refusal):
+    write("nodes/_SUCCESS", "")
+    pq.write_table(pa.table({"id": [1, 2], "text": ["red apple", "green pear"]}), tmp_path / "nodes/part-0.parquet")
+    pq.write_table(pa.table({"Text": ["café plum"], "id": ["3"]}), tmp_path / "nodes/part-1.parquet")
+    assert contents(read_graph(tmp_path / "nodes", write("edges.csv", EDGES))) == CLEAN
+    write("nodes/part-2.csv", EDGES)
+    assert "part-2.csv: no column 'id'" in refusal(tmp_path / "nodes")
+
+
+def test_one_workbook_holds_both_tables(tmp_path, contents):
+    path = tmp_path / "fruit.xlsx"
+    papers = [
+        ["Fruit"],
+        [],
+        [None, "ID ", "Text"],
+        [None, 1.0, "red apple"],
+        [],
+        [None, "2", "green pear"],
+        [None, 3, "café plum"],
+    ]
+    save_workbook(path, notes=[["About this file"]], links=[["From", "To"], [1, 2], [2, "3"]], papers=papers)
+    assert contents(read_graph(path, path)) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_need_naming(write, contents, refusal, encoding):
+    paths = write("nodes.csv", NODES.encode(encoding)), write("edges.txt", "1 2\n2 3\n".encode(encoding))
+    assert "nodes.csv" in refusal(*paths) and "--encoding" in refusal(*paths)
+    assert contents(read_graph(*paths, encoding=encoding)) == CLEAN
+    assert "no such encoding" in refusal(*paths, encoding="klingon")
+
+
+def test_named_columns(write, contents):
+    papers = write("nodes.csv", "id,key,head,body,kind\nx,1,red,apple,a\nx,2,green,pear, \nx,3,café plum,,b\n")
+    edges = write("edges.csv", "n,citer,citee\n9,1,2\n9,2,3\n")
+    graph = read_graph(
+        papers, edges, id="KEY", text=["head", "body"], source="citer", target="citee", labels="kind", title="head"
+    )
+    assert contents(graph) == CLEAN
+    assert {key: values.to_pylist() for key, values in graph.annotations.items()} == {
+        "label": ["a", None, "b"],
+        "title": ["red", "green", "café plum"],
+        "snippet": ["red apple", "green pear", "café plum "],
+    }
+
+
+def test_usual_names_and_no_other_column(write, contents):
+    papers = write("nodes.csv", "Paper ID,Title,Abstract,label\n1,red,apple,aa\n2,green,pear,bb\n3,café,plum,cc\n")
+    graph = read_graph(papers, write("edges.csv", "year,dst,src\n1999,1,2\n1999,2,3\n"))
+    assert contents(graph) == CLEAN
+    assert list(graph.annotations) == ["snippet"]
+
+
+@pytest.mark.parametrize(
+    "cells", [("2|3", ""), ("2; 3", " "), ("[2, 3]", "[]"), ("['2', '3']", "[]"), ("2 3", ""), ([2, 3], None)]
+)
+def test_links_in_a_list_column(contents, cells):
+    table = pa.table({"id": [1, 2, 3], "text": ["aa"] * 3, "References": [cells[0], cells[1], cells[1]]})
+    graph = read_graph(table)
+    assert contents(graph)[1] == {("1", "2"), ("1", "3")} and graph.summary == {}
+    assert read_graph(table.rename_columns(["id", "text", "friends"]), links="friends").n_links == 2
+
+
+@pytest.mark.parametrize("form", ["lines", "page", "snapshot", "frame"])
+def test_openalex_works(tmp_path, write, contents, form):
+    one, two = "https://openalex.org/W1", "https://openalex.org/W2"
+    works = [
+        {
+            "id": one,
+            "doi": None,
+            "title": "Pears",
+            "abstract_inverted_index": {"ripe": [0, 2], "green,": [1]},
+            "referenced_works": [two, "https://openalex.org/W9"],
+            "primary_topic": {"field": {"display_name": "Botany"}},
+        },
+        {
+            "id": two,
+            "doi": None,
+            "title": None,
+            "abstract_inverted_index": None,
+            "referenced_works": [],
+            "primary_topic": None,
+        },
+    ]
+    lines = "\n".join(map(json.dumps, works))
+    write("works/manifest", "{}")
+    write("works/updated_date=2024-01-01/part_000.gz", lines)
+    source = {
+        "lines": write("works.jsonl", lines),
+        "page": write("works.json", json.dumps({"meta": {"count": 2}, "results": works})),
+        "snapshot": tmp_path / "works",
+        "frame": pd.DataFrame(works),
+    }[form]
+    graph = read_graph(source, labels=None if form == "frame" else "primary_topic.field.display_name")
+    assert contents(graph) == ([one, two], {(one, two)}, [{"pears": 1, "ripe": 2, "green": 1}, {}])
+    assert graph.annotations["snippet"][0].as_py() == "Pears ripe green, ripe"
+    assert graph.summary == {"links_to_unknown_ids": 1, "nodes_without_words": 1}
+    assert form == "frame" or graph.annotations["label"].to_pylist() == ["Botany", None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Directed graph\n# FromNodeId\tToNodeId\n1\t2\n# more\n2\t3\n",
+        "% konect\n 1   2 0.5\n\n2\t3 1\r\n",
+        "1,2\n2,3",
+        "1;2;0,5\n2;3;1,5\n",
+        "My graph\t\n# from to\n1\t2\n2\t3\n",
+        "source target\n1 2\n2 3\n",
+        "# source,target\n1,2\n2,3\n",
+        "citer,citee\n1,2\n2,3\n",
+        "1 2 {'weight': 1, 'kind': 'a'}\n2 3 {'weight': 2, 'kind': 'b'}\n",
+    ],
+)
+def test_edge_lists(write, contents, text):
+    assert contents(read_graph(edges=write("edges.txt", text))) == (CLEAN[0], CLEAN[1], [{}, {}, {}])
+
+
+def test_first_line_of_names_is_a_link_only_if_that_is_plain(write, contents, refusal):
+    assert contents(read_graph(edges=write("edges.csv", "Ann Lee,Bo\nBo,Cy\n")))[1] == {("Ann Lee", "Bo"), ("Bo", "Cy")}
+    unclear = write("edges.csv", "fan,star\nBo,Cy\n")
+    assert "header or a link" in refusal(edges=unclear)
+    assert read_graph(edges=unclear, source="fan", target="star").n_links == 1
+
+
+ODD_IDS = [
+    "007",
+    "7",
+    "7.0",
+    "NA",
+    "null",
+    "1e5",
+    "100000",
+    "9223372036854775807",
+    "9223372036854775806",
+    "=1+1",
+    'a "b", <i>',
+    " x",
+]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_ids_stay_as_given(tmp_path, contents, suffix):
+    tables = {
+        "nodes": {"id": ODD_IDS, "text": "=SUM(A1) <b>bold</b>"},
+        "edges": {"source": ODD_IDS[1:], "target": ODD_IDS[:-1]},
+    }
+    for name, columns in tables.items():
+        frame, path = pd.DataFrame(columns), tmp_path / f"{name}.{suffix}"
+        if suffix == "jsonl":
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            getattr(frame, f"to_{suffix}")(path, index=False)
+    graph = read_graph(tmp_path / f"nodes.{suffix}", tmp_path / f"edges.{suffix}")
+    assert contents(graph)[:2] == (ODD_IDS, {tuple(sorted(ODD_IDS[at : at + 2])) for at in range(len(ODD_IDS) - 1)})
+    assert graph.annotations["snippet"][0].as_py() == "=SUM(A1) <b>bold</b>"
+
+
+def test_json_numbers_keep_their_digits(write):
+    path = write(
+        "nodes.jsonl", '{"id": 12345678901234567891, "text": "a\\ud83d"}\n{"id": 1e5}\n{"id": "x", "text": 3}\n'
+    )
+    assert read_graph(path).ids.to_pylist() == ["12345678901234567891", "1e5", "x"]
+
+
+@pytest.mark.parametrize("big", [3, 10**12, 2**63 - 1])
+@pytest.mark.parametrize("kinds", [(int, str), (str, int), (int, int)])
+def test_integer_ids_match_text_ids(contents, kinds, big):
+    as_node, as_end = kinds
+    table = {"id": [as_node(big), as_node(0), as_node(2)], "text": ["aa"] * 3}
+    graph = read_graph(table, {"source": [as_end(0), as_end(1)], "target": [as_end(big), as_end(2)]})
+    assert contents(graph)[1] == {("0", str(big))}
+    assert graph.summary == {"links_to_unknown_ids": 1}
+
+
+def test_ids_that_pandas_made_floats_match(write, contents):
+    edges = pd.DataFrame({"source": [1, 2, None], "target": [2, 3, None]})
+    for source in (edges, write("edges.csv", edges.to_csv(index=False))):
+        assert contents(read_graph(write("nodes.csv", NODES), source)) == CLEAN
+
+
+def test_links_are_merged_and_counted(write, contents):
+    edges = write("edges.csv", "source,target,weight\n1,2,5\n1,2,1\n2,1,1\n3,3,1\n2, 3,0.5\n1,02,1\n-1,2,1\n3,,1\n")
+    graph = read_graph(write("nodes.csv", NODES), edges)
+    assert contents(graph) == CLEAN
+    assert graph.summary == {"repeated_links": 2, "self_links": 1, "links_to_unknown_ids": 3, "ignored_weights": 8}
+
+
+def test_no_matching_link_shows_ids_of_both_files(write, refusal):
+    message = refusal(write("nodes.csv", NODES), write("edges.csv", "source,target\nW1,W2\n"))
+    assert all(part in message for part in ("edges.csv", "'W1'", "nodes.csv", "'1', '2', '3'"))
+
+
+def test_repeated_ids(write, contents, refusal):
+    graph = read_graph(write("nodes.csv", NODES + ",\n1,red apple\n1,red apple\n"), write("edges.csv", EDGES))
+    assert contents(graph) == CLEAN and graph.summary == {"repeated_nodes": 2}
+    assert "nodes.csv: the id '2'" in refusal(write("nodes.csv", NODES + "2,other\n"))
+
+
+@pytest.mark.parametrize("texts", [["", None, " "], ["apple", "", "apple"], ["the", "of the", "and"]])
+@pytest.mark.parametrize("edges", ["source,target\n", "source,target\n1,2\n", "source,target\n1,2\n1,3\n2,3\n"])
+def test_thin_texts_and_links_keep_one_row_a_node(write, contents, texts, edges):
+    ids, pairs, bags = contents(read_graph({"id": [1, 2, 3], "text": texts}, write("edges.csv", edges)))
+    assert ids == CLEAN[0] and len(pairs) == edges.count("\n") - 1
+    assert bags == [{"apple": 1} if text == "apple" else {} for text in texts]
+
+
+def test_stray_quotes(write, contents, refusal):
+    tabs = write("nodes.tsv", 'id\ttext\n1\t"red apple\n2\t"green" pear\n3\tcafé plum"\n')
+    assert contents(read_graph(tabs))[2] == CLEAN[2]
+    commas = write("nodes.csv", 'id,text\n1,"red" apple\n2,green 5" pear\n  \n3,café plum\n')
+    assert contents(read_graph(commas))[2] == CLEAN[2]
+    assert "line 2 is never closed" in refusal(write("nodes.csv", 'id,text\n1,"red\n2,"green"\n3,plum\n'))
+
+
+def parquet_bytes(table):
+    saved = io.BytesIO()
+    pq.write_table(table, saved)
+    return saved.getvalue()
+
+
+NOT_UTF8 = pa.array([b"caf\xe9"]).view(pa.string())
+BROKEN = {
+    "missing.csv": ("id,colour\n1,red\n", "no column 'text' among 'id', 'colour'"),
+    "twice.csv": ("id,text,text\n1,a,b\n", "more than one column"),
+    "empty.csv": ("", "empty"),
+    "blank.csv.gz": ("\n\n", "empty"),
+    "header.csv": ("id,text\n", "no rows"),
+    "no_id.csv": ("id,text\n1,red\n,pear\n", "row 2 below the header has 'pear' but no id"),
+    "cut_in_quotes.csv": ('id,text\n1,red\n2,"green pe', "line 3 is never closed"),
+    "cut_in_row.csv": ("id,text,label\n1,red,a\n2,gre", "line 3 stops after 2 of 3"),
+    "unquoted.csv": ("id,text\n1,red\n2,green, pear\n", "line 3 has 3 fields"),
+    "late_bytes.csv": (b"id,text\n" + b"1,red\n" * 5000 + b"2,caf\xe9\n", "not utf-8"),
+    "cut.csv.GZ": (gzip.compress(NODES.encode() * 50)[:-12], "cut short"),
+    "cut.parquet": (parquet_bytes(pa.table({"id": [1], "text": ["a"]}))[:-9], "cut short"),
+    "bytes.parquet": (parquet_bytes(pa.table({"id": [1], "text": NOT_UTF8})), "UTF8"),
+    "nested.parquet": (parquet_bytes(pa.table({"id": [1], "text": [{"a": 1}]})), "struct"),
+    "cut.jsonl": ('{"id": 1, "text": "a"}\n{"id": 2, "te', "line 2 is not valid JSON"),
+    "numbers.json": ("[1, 2]", "JSON object"),
+    "cut.xlsx": (b"PK\x03\x04abc", "cut short"),
+    "cut.graphml": ('<graphml><graph><node id="1"/>', "cut short"),
+    "cut.npz": (b"PK\x03\x04abc", "cut short"),
+    "cut.content": ("a\t0\t1\tx\nb\t1", "line 2"),
+    "old.xls": (b"\xd0\xcf\x11\xe0", "save the sheet as xlsx"),
+    "graph.pkl": (b"\x80\x04", "pickles are unsafe"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_broken_files_are_named_with_the_cause(write, refusal, name):
+    content, cause = BROKEN[name]
+    path = write(name, content)
+    message = refusal(path)
+    assert message.startswith(f"{path}: ") and cause in message.removeprefix(str(path))
+
+
+def test_broken_edges(tmp_path, write, refusal):
+    papers = write("nodes.csv", NODES)
+    assert "absent.csv: no such file" in refusal(papers, tmp_path / "absent.csv")
+    assert "edges.csv: no column 'target'" in refusal(papers, write("edges.csv", "source,other\n1,2\n"))
+    assert "edges.txt: the line '3'" in refusal(papers, write("edges.txt", "1 2\n2 3\n3"))
+    assert "nothing to read" in refusal()
+
+
+def test_lines_past_the_limit(write, refusal, monkeypatch):
+    monkeypatch.setattr(delimited, "BATCH_BYTES", 64)
+    path = write("nodes.csv", "id,text\n1,red\n2," + "pear " * 500 + "\n")
+    assert read_graph(path).counts.values.tolist() == [1, 500]
+    monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 1000)
+    assert "line 3 is past the limit" in refusal(path)
+
+
+def test_too_large_is_refused_before_any_text_is_split(write, refusal, monkeypatch):
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=100))
+    monkeypatch.setattr(nodes, "split_words", lambda texts: pytest.fail("the work began"))
+    message = refusal(write("nodes.csv", NODES))
+    assert "needs about" in message and "GB is free" in message and "fewer" in message
+    assert "edges.csv: reading it needs" in refusal(write("nodes.csv", NODES), write("edges.csv", EDGES))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2020-01-15", "2021-03-04", ""],
+        ["15/01/2020", "04/03/2021", "n/a"],
+        ["1/15/2020", "3/4/2021", None],
+        ["15.01.2020", "4.3.2021", None],
+        ["2020/01/15", "March 4, 2021", None],
+        ["2020-01-15T00:00:00Z", "2021-03-04 00:00", None],
+        [43845, 44259, None],
+        pd.to_datetime(["2020-01-15", "2021-03-04", None]),
+    ],
+)
+def test_dates_get_one_spelling(times):
+    graph = read_graph({"id": [1, 2, 3], "date": times}, text=[], time="date")
+    assert graph.annotations["time"].to_pylist() == ["2020-01-15", "2021-03-04", None]
+
+
+def test_years_stay_and_unclear_dates_are_refused(refusal):
+    assert read_graph({"id": [1, 2], "t": [1999.0, None]}, text=[], time="t").annotations["time"].to_pylist() == [
+        "1999",
+        None,
+    ]
+    assert "day from the month" in refusal({"id": [1], "t": ["01/02/2024"]}, text=[], time="t")
+    assert "'soon' is no number or date" in refusal({"id": [1], "t": ["soon"]}, text=[], time="t")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_tables_survive_a_csv_round_trip(write, contents, monkeypatch, seed):
+    """Small blocks, so that rows straddle them and the careful parser takes over in the middle of a file."""
+    monkeypatch.setattr(delimited, "BATCH_BYTES", 512)
+    monkeypatch.setattr(nodes, "MAX_CHUNK_TEXTS", 7)
+    monkeypatch.setattr(links, "_MATCH_ROWS", 100)
+    rng = random.Random(seed)
+    pieces = ["pear", "é", " ", " ", ",", ";", "\t", '"', "7", "=", "\n" if seed % 2 else "x"]
+    ids = [str(number) if seed % 3 else f'n"{number};' for number in rng.sample(range(1000), 150)]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(12))) for _ in ids]
+    pairs = [rng.choices(ids, k=2) for _ in range(400)]
+
+    def saved(name, rows):
+        text = io.StringIO()
+        csv.writer(text, delimiter=",;\t"[seed // 4]).writerows([*rows[:90], ["  "], *rows[90:]])
+        return write(name, text.getvalue())
+
+    graph = read_graph(
+        saved("nodes.csv", [("id", "text"), *zip(ids, texts, strict=True)]),
+        saved("edges.csv", [("source", "target"), *pairs]),
+    )
+    assert graph.annotations["snippet"].to_pylist() == texts
+    assert contents(graph)[:2] == (ids, {tuple(sorted(pair)) for pair in pairs if pair[0] != pair[1]})
+    assert np.array_equal(graph.counts.to_scipy().toarray(), read_graph(texts).counts.to_scipy().toarray())
