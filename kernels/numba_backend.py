@@ -7,8 +7,12 @@ from torch.nn.functional import pad
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_all_pairs, numba_gather, numba_intersect, numba_scatter
 from getm_scale.kernels.backend import PROBABILITY_FLOOR, PairSide, sum_dtype
-from getm_scale.kernels.simd import as_table, lanes
-from getm_scale.kernels.threads import allocate, as_array, count_parts, launch
+from getm_scale.kernels.buffers import allocate
+from getm_scale.kernels.simd import N_REGISTERS, as_table, lanes
+from getm_scale.kernels.threads import as_array, count_parts, launch
+
+# From here on, a copy of the output for each thread costs little beside the entries.
+_ENTRIES_PER_COPIED_ROW = 16
 
 
 def _parts(n_entries: int, dense: Tensor) -> int:
@@ -44,8 +48,13 @@ def spmm(matrix: Csr, dense: Tensor) -> Tensor:
 
 
 def spmm_transposed(matrix: Csr, dense: Tensor, plus: tuple[Tensor, Tensor] | None = None) -> Tensor:
-    out = allocate(matrix.n_columns, dense.shape[1], dtype=sum_dtype(dense), zeroed=True)
-    n_parts = _parts(matrix.n_entries, dense)
+    width, dtype, n_parts = dense.shape[1], sum_dtype(dense), _parts(matrix.n_entries, dense)
+    if plus is None and matrix.n_entries >= _ENTRIES_PER_COPIED_ROW * n_parts * matrix.n_columns:
+        copies = allocate(n_parts, matrix.n_columns, width + -width % lanes(dtype), dtype=dtype, zeroed=True)
+        inputs = (matrix.indptr, matrix.indices, matrix.values, as_table(dense))
+        launch(numba_scatter.spmm_transposed_into_copies, n_parts, *inputs, copies)
+        return copies[:, :, :width].sum(0)
+    out = allocate(matrix.n_columns, width, dtype=dtype, zeroed=True)
     second = (None, None) if plus is None else (plus[0], as_table(plus[1]))
     arguments = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), *second, as_table(out))
     launch(numba_scatter.spmm_transposed, n_parts, numba_scatter.new_queues(n_parts), *arguments)
@@ -55,7 +64,8 @@ def spmm_transposed(matrix: Csr, dense: Tensor, plus: tuple[Tensor, Tensor] | No
 def masked_product(matrix: Csr, left: Tensor, right: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     out = allocate(matrix.n_rows, table.shape[1], dtype=sum_dtype(table))
     dots = allocate(matrix.n_entries, dtype=out.dtype)
-    gathered = (None, True) if table is right else (as_table(table), None)
+    three_rows_fit = 3 * table.shape[1] <= N_REGISTERS * lanes(table.dtype)
+    gathered = (None, True) if table is right and three_rows_fit else (as_table(table), None)
     tables = (as_table(left), as_table(right), *gathered, as_table(out))
     n_parts = _parts(2 * matrix.n_entries, table)
     launch(numba_gather.masked_product, n_parts, matrix.indptr, matrix.indices, matrix.values, *tables, dots)

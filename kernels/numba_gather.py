@@ -1,25 +1,27 @@
 """numba kernels in which each thread owns a range of rows and gathers the rows that their entries point to."""
 
+import numpy as np
 from numpy import ndarray
 
-from getm_scale.kernels.simd import Table, add_scaled, dot, load, prefetch_row, store, zero_row
-from getm_scale.kernels.threads import even_share, kernel, row_share, subroutine
+from getm_scale.kernels.simd import Table, add_scaled, dot, load, prefetch_distance, prefetch_row, store, zero_row
+from getm_scale.kernels.threads import even_share, kernel, row_entries, row_share, subroutine
+
+_ROWS_AHEAD = 2  # the hardware is late with rows that are read in order but in bursts
 
 
 @subroutine
 def fetch_ahead(table: Table, indices: ndarray, position: int) -> None:
-    """Prefetch the row that will be needed once about 64 registers have been loaded."""
-    ahead = position + 4 + 64 // (len(table[1]) + 1)
-    if ahead < len(indices):
-        prefetch_row(table, indices[ahead])
+    ahead = min(int(np.intp(position)) + prefetch_distance(table), len(indices) - 1)
+    prefetch_row(table, indices[np.uintp(ahead)])
 
 
 @kernel
 def sddmm(part: int, n_parts: int, indptr: ndarray, indices: ndarray, left: Table, right: Table, out: ndarray) -> None:
     first, last = row_share(indptr, part, n_parts)
     for row in range(first, last):
+        prefetch_row(left, row + _ROWS_AHEAD)
         own = load(left, row)
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in row_entries(indptr, row):
             fetch_ahead(right, indices, entry)
             out[entry] = dot(own, load(right, indices[entry]))
 
@@ -39,8 +41,9 @@ def spmm(
 ) -> None:
     first, last = row_share(indptr, part, n_parts)
     for row in range(first, last):
+        prefetch_row(out, row + _ROWS_AHEAD)
         total = zero_row(dense)
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in row_entries(indptr, row):
             fetch_ahead(dense, indices, entry)
             total = add_scaled(total, 1 if values is None else values[entry], load(dense, indices[entry]))
         store(out, row, total)
@@ -56,27 +59,30 @@ def masked_product(
     left: Table,
     right: Table,
     table: Table | None,
-    table_is_right: bool | None,
+    fused: bool | None,
     out: Table,
     dots: ndarray,
 ) -> None:
     """(A ⊙ left rightᵀ) table, and left_i · right_j for each entry.
 
-    One of ``table`` and ``table_is_right`` is None: numba drops a branch only if its argument is None.
+    With ``fused``, ``right`` is the table too and each of its rows is used twice while in registers. One of ``table``
+    and ``fused`` is None, because numba drops a branch only if its argument is None.
     """
     first, last = row_share(indptr, part, n_parts)
     for row in range(first, last):
+        prefetch_row(left, row + _ROWS_AHEAD)
+        prefetch_row(out, row + _ROWS_AHEAD)
         own, total = load(left, row), zero_row(out)
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in row_entries(indptr, row):
             fetch_ahead(right, indices, entry)
             neighbour = load(right, indices[entry])
-            similarity = dot(own, neighbour)
-            dots[entry] = similarity
-            weight = similarity if values is None else similarity * values[entry]
-            if table_is_right is not None:
-                total = add_scaled(total, weight, neighbour)
-            if table is not None:
+            dots[entry] = similarity = dot(own, neighbour)
+            if fused is not None:
+                total = add_scaled(total, similarity if values is None else similarity * values[entry], neighbour)
+        if table is not None:
+            for entry in row_entries(indptr, row):
                 fetch_ahead(table, indices, entry)
+                weight = dots[entry] if values is None else dots[entry] * values[entry]
                 total = add_scaled(total, weight, load(table, indices[entry]))
         store(out, row, total)
 
@@ -99,7 +105,7 @@ def count_ratios(
     first, last = row_share(indptr, part, n_parts)
     for row in range(first, last):
         own, total = load(theta, row), zero_row(out)
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in row_entries(indptr, row):
             fetch_ahead(word_topics, indices, entry)
             word = load(word_topics, indices[entry])
             probability = dot(own, word)

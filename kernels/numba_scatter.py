@@ -1,15 +1,16 @@
 """numba kernels that add into scattered rows, without atomics and without building a transpose.
 
-Every thread reads all the indices but adds only into the output rows that it owns, in the order of the entries, so
-the result is the same on any number of threads. It queues its entries first, which takes no branch and tells it
-what to prefetch.
+Where the output is small beside the entries, each thread sums its share of them into a copy of its own. Otherwise every
+thread reads all the indices, but adds only into the output rows that it owns. It queues those entries first, which
+takes no branch and tells it what to prefetch. Either way the order of the sums is fixed.
 """
 
 import numpy as np
 from numpy import ndarray
 
-from getm_scale.kernels.simd import Table, add_scaled, load, prefetch_row, store
-from getm_scale.kernels.threads import kernel, subroutine
+from getm_scale.kernels.numba_gather import fetch_ahead
+from getm_scale.kernels.simd import Table, add_scaled, load, prefetch_distance, prefetch_row, store
+from getm_scale.kernels.threads import kernel, row_entries, row_share, subroutine
 
 _QUEUE_LENGTH = 1024
 _TARGET, _SOURCE, _ENTRY = range(3)
@@ -21,7 +22,8 @@ def new_queues(n_parts: int) -> ndarray:
 
 @subroutine
 def _enqueue(queue: ndarray, length: int, target: int, source: int, entry: int, part: int, n_parts: int) -> int:
-    queue[length, _TARGET], queue[length, _SOURCE], queue[length, _ENTRY] = target, source, entry
+    slot = queue[np.uintp(length)]
+    slot[_TARGET], slot[_SOURCE], slot[_ENTRY] = target, source, entry
     # Fibonacci hashing spreads busy rows evenly; groups of 16 keep threads off each other's cache lines.
     owner = (((target >> 4) * 0x9E3779B9 & 0xFFFFFFFF) * n_parts) >> 32
     return length + (owner == part)
@@ -37,11 +39,10 @@ def _add_queued(
     more_dense: Table | None,
     out: Table,
 ) -> None:
-    distance = 4 + 64 // (len(out[1]) + 1)
+    distance = prefetch_distance(out)
     for position in range(length):
-        if position + distance < length:
-            prefetch_row(out, queue[position + distance, _TARGET])
-        target, source, entry = queue[position, _TARGET], queue[position, _SOURCE], queue[position, _ENTRY]
+        prefetch_row(out, queue[np.uintp(min(position + distance, length - 1)), _TARGET])
+        target, source, entry = queue[position, _TARGET], queue[position, _SOURCE], np.uintp(queue[position, _ENTRY])
         total = add_scaled(load(out, target), 1 if weights is None else weights[entry], load(dense, source))
         if more_weights is not None:
             total = add_scaled(total, more_weights[entry], load(more_dense, source))
@@ -64,12 +65,32 @@ def spmm_transposed(
     """out += Wᵀ dense, and optionally a second such product on the same pattern."""
     queue, length = queues[part], 0
     for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in row_entries(indptr, row):
             length = _enqueue(queue, length, indices[entry], row, entry, part, n_parts)
             if length == _QUEUE_LENGTH:
                 _add_queued(queue, length, weights, dense, more_weights, more_dense, out)
                 length = 0
     _add_queued(queue, length, weights, dense, more_weights, more_dense, out)
+
+
+@kernel
+def spmm_transposed_into_copies(
+    part: int,
+    n_parts: int,
+    indptr: ndarray,
+    indices: ndarray,
+    weights: ndarray | None,
+    dense: Table,
+    copies: ndarray,  # (parts, columns, width padded to whole registers)
+) -> None:
+    out = (copies[part], dense[1])
+    first, last = row_share(indptr, part, n_parts)
+    for row in range(first, last):
+        own = load(dense, row)
+        for entry in row_entries(indptr, row):
+            fetch_ahead(out, indices, entry)
+            target = indices[entry]
+            store(out, target, add_scaled(load(out, target), 1 if weights is None else weights[entry], own))
 
 
 @kernel

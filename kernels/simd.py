@@ -14,13 +14,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 from torch import Tensor
 
-from getm_scale.kernels.threads import CACHE_LINE, as_array, emit_prefetch
+from getm_scale.kernels.buffers import CACHE_LINE
+from getm_scale.kernels.threads import as_array, emit_prefetch, intrinsic, subroutine
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")  # type: ignore[attr-defined]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+N_REGISTERS = 32 if REGISTER_BYTES == 64 else 16
 
 # An array with contiguous rows, and a tuple with one item for each register of a row: its length is part of its type.
 Table = tuple[np.ndarray, tuple[int, ...]]
@@ -33,6 +35,12 @@ def lanes(dtype: torch.dtype) -> int:
 
 def as_table(dense: Tensor) -> Table:
     return as_array(dense), (0,) * -(-dense.shape[1] // lanes(dense.dtype))
+
+
+@subroutine
+def prefetch_distance(table: Table) -> int:
+    """How many gathers ahead to prefetch: about ten kilobytes' worth covers the latency of memory."""
+    return 1 + 160 // (len(table[1]) + 1)
 
 
 class Row(types.Type):

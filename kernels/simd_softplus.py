@@ -6,9 +6,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from getm_scale.kernels.simd import call_llvm, multiply_add, row_operation, type_suffix
+from getm_scale.kernels.threads import intrinsic
 
 # By bit width: the mantissa's bits, the terms of the series for exp and for atanh, and the |x| past which exp(−|x|)
 # counts as zero, well before the products that follow would meet subnormal numbers, which are slow.

@@ -6,7 +6,6 @@ times as long, and a pool of Python threads would compete with the OpenMP thread
 """
 
 import ctypes
-import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -15,21 +14,20 @@ import numba
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
-CACHE_LINE = 64
+from getm_scale.kernels.buffers import allocate as allocate
+
 # A thread is worth waking for about this many multiply-adds on gathered rows.
 WORK_PER_PART = 1 << 20
-# From this size numpy asks Linux for huge pages, which spares most page faults and TLB misses.
-_HUGE_PAGE_BYTES = 1 << 22
 
 # Without numba's runtime a kernel cannot allocate, and pays for no atomic reference counts.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
-subroutine = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+subroutine: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[call-overload]
+intrinsic: Any = extending.intrinsic  # its stub takes the typing context for an argument that callers pass
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _pool_lock = threading.Lock()  # numba's fallback threading layer aborts when entered twice
@@ -60,7 +58,7 @@ def launch(function: Callable[..., None], n_parts: int, *arguments: Any) -> None
         numba.set_num_threads(min(torch_threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != torch_threads:  # starting numba's pool resets the OpenMP setting they share
             torch.set_num_threads(torch_threads)
-        _run_parts(ctypes.c_void_p.from_buffer(task).value, n_parts)
+        _run_parts(ctypes.c_ssize_t.from_buffer(task).value, n_parts)
     if errors:
         raise errors[0]
 
@@ -69,16 +67,6 @@ def as_array(tensor: Tensor) -> np.ndarray:
     """A contiguous view if there is one, or else a copy. numpy has no bfloat16, which travels as uint16."""
     tensor = tensor.contiguous()
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-
-
-def allocate(*shape: int, dtype: torch.dtype, zeroed: bool = False) -> Tensor:
-    """An output that starts on a cache line, and lies in huge pages when it is large."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < _HUGE_PAGE_BYTES:
-        return (torch.zeros if zeroed else torch.empty)(shape, dtype=dtype)
-    memory = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape).detach()
 
 
 @subroutine
@@ -93,6 +81,12 @@ def row_share(indptr: np.ndarray, part: int, n_parts: int) -> tuple[int, int]:
     n_rows = len(indptr) - 1
     start, stop = even_share(n_rows + indptr[n_rows], part, n_parts)
     return _row_reaching(indptr, start), _row_reaching(indptr, stop)
+
+
+@subroutine
+def row_entries(indptr: np.ndarray, row: int) -> range:
+    """A row's entries. Their type is unsigned, which spares every use the check for a negative index."""
+    return range(np.uintp(indptr[np.uintp(row)]), np.uintp(indptr[np.uintp(row + 1)]))
 
 
 @subroutine
@@ -111,7 +105,9 @@ def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
     for_reading, into_all_caches, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, into_all_caches, as_data])
+    arguments = [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, into_all_caches, as_data]
+    # "convergent" stops LLVM from unrolling the loop around it: on short rows the remainder's branches cost more.
+    builder.call(function, arguments, attrs=("convergent",))
 
 
 @intrinsic

@@ -129,9 +129,10 @@ def test_products_match_dense(device, name, width, dtype):
     assert_agrees(*product_cases(awkward_pattern(), width, device)[name], device, dtype)
 
 
+@pytest.mark.parametrize("n_columns", [70, 700], ids=["few columns", "many columns"])
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_products_on_a_hub_longer_than_any_block(device, name):
-    assert_agrees(*product_cases(pattern_of([2, 4500, 1], 70), 16, device)[name], device)
+def test_products_on_a_hub_longer_than_any_block(device, name, n_columns):
+    assert_agrees(*product_cases(pattern_of([2, 4000, 1, 500], n_columns), 13, device)[name], device)
 
 
 @pytest.mark.parametrize("lengths", [[], [0, 0]], ids=["no rows", "no entries"])
@@ -152,6 +153,10 @@ def test_each_gradient_alone(device, name):
     operation, reference, inputs = product_cases(awkward_pattern(), 16, device)[name]
     for learned in range(len(inputs)):
         assert_agrees(operation, reference, inputs, device, frozen=set(range(len(inputs))) - {learned})
+
+
+def test_masked_product_of_rows_too_wide_to_stay_in_registers(device):
+    assert_agrees(*product_cases(pattern_of([3, 0, 9], 5), 200, device)["masked_product_shared"], device)
 
 
 def test_masked_product_of_one_table_with_itself(device):

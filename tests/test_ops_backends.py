@@ -11,7 +11,7 @@ import torch
 from getm_scale import ops
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
-from getm_scale.kernels import numba_backend, threads, torch_backend
+from getm_scale.kernels import buffers, numba_backend, threads, torch_backend
 from getm_scale.ops.backends import select_backend
 
 CPU = torch.device("cpu")
@@ -93,18 +93,31 @@ def test_large_outputs_are_aligned_and_can_be_changed_in_place():
     identity = Csr(torch.arange(n_rows + 1), torch.arange(n_rows, dtype=torch.int32), n_rows)
     dense = torch.randn(n_rows, 16, requires_grad=True)
     out = ops.spmm(identity, dense)
-    assert out.data_ptr() % threads.CACHE_LINE == 0
+    assert out.data_ptr() % buffers.CACHE_LINE == 0
     out.relu_().sum().backward()
     assert torch.equal(dense.grad, (dense > 0).float())
 
 
-def test_scattered_sums_are_the_same_on_any_number_of_threads(monkeypatch):
-    matrix = Csr(torch.arange(0, 200_001, 100), torch.randint(300, (200_000,)).int(), 300, torch.randn(200_000))
-    dense, results = torch.randn(2000, 16), []
-    for n_threads in (1, 2, 5):
-        monkeypatch.setattr(torch, "get_num_threads", lambda n_threads=n_threads: n_threads)
-        results.append(ops.spmm_transposed(matrix, dense))
-    assert all(torch.equal(result, results[0]) for result in results)
+def test_a_buffer_is_reused_only_after_its_last_view_has_gone():
+    buffers.spare_buffers.clear()
+    view = buffers.allocate(1 << 18, dtype=torch.float32).fill_(1)[:9].numpy()
+    address = view.ctypes.data
+    other = buffers.allocate(1 << 18, dtype=torch.float32)
+    assert other.data_ptr() != address
+    del view
+    reused = buffers.allocate(1 << 18, dtype=torch.float32, zeroed=True)
+    assert reused.data_ptr() == address
+    assert not reused.any()
+
+
+@pytest.mark.parametrize("n_columns", [300, 30_000], ids=["into copies", "into owned rows"])
+def test_scattered_sums_are_the_same_from_run_to_run(monkeypatch, n_columns):
+    columns = (torch.rand(200_000) ** 4 * n_columns).int()
+    matrix = Csr(torch.arange(0, 200_001, 100), columns, n_columns, torch.randn(200_000))
+    dense = torch.randn(2000, 16)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    first, *others = (ops.spmm_transposed(matrix, dense) for _ in range(5))
+    assert all(torch.equal(other, first) for other in others)
 
 
 def test_an_error_in_one_part_reaches_the_caller():
