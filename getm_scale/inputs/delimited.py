@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -31,7 +30,7 @@ from getm_scale.inputs.streams import (
     open_bytes,
     read_lines,
 )
-from getm_scale.inputs.table import BATCH_BYTES, Batch, Table, batch_rows
+from getm_scale.inputs.table import BATCH_BYTES, Batch, Table, batch_rows, text_buffers
 
 
 def open_delimited(path: Path, header: Header, encoding: str) -> Table:
@@ -95,7 +94,7 @@ def _is_irregular(column: pa.Array, layout: Layout) -> bool:
     """Whether a field seems to have swallowed the rows below it, or starts with a quote behind its padding."""
     if layout.is_padded and pc.starts_with(column, ' "').true_count:
         return True
-    if not (np.frombuffer(column.buffers()[2], np.uint8) == ord("\n")).any():
+    if not (text_buffers(column)[1] == ord("\n")).any():
         return False
     delimiter = re.escape(layout.delimiter)
     return pc.match_substring_regex(column, rf"\n[^\s{delimiter}]+{delimiter}[^ ]").true_count > 0

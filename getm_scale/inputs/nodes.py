@@ -15,7 +15,7 @@ from getm_scale.errors import InputError
 from getm_scale.inputs import limits
 from getm_scale.inputs.chunks import MAX_CHUNK_TEXTS, WordChunk
 from getm_scale.inputs.columns import NodeColumns
-from getm_scale.inputs.links import whole_numbers
+from getm_scale.inputs.ids import whole_numbers
 from getm_scale.inputs.streams import reading
 from getm_scale.inputs.table import Batch, Table, as_text, is_blank, is_list
 from getm_scale.inputs.threads import map_in_threads

@@ -19,7 +19,8 @@ from getm_scale.graph import Graph
 from getm_scale.inputs import limits
 from getm_scale.inputs.chunks import join_chunks
 from getm_scale.inputs.columns import ColumnNames, plain
-from getm_scale.inputs.links import ids_in_links, match_links, whole_numbers
+from getm_scale.inputs.ids import whole_numbers
+from getm_scale.inputs.links import compact_links, ids_in_links, match_links
 from getm_scale.inputs.nodes import Nodes, read_nodes, repeated_id
 from getm_scale.inputs.objects import is_matrix
 from getm_scale.inputs.sources import open_source
@@ -89,7 +90,8 @@ def read_graph(
         limits.check_table_fits(edge_source, limits.BYTES_PER_LINK)
     if node_source is None:
         assert edge_source is not None
-        node_source, names = _nodes_of_links(edge_source, names), replace(names, id=None, text=[])
+        node_source, edge_source = _nodes_of_links(edge_source, names)
+        names = replace(names, id=None, text=[])
     network = node_source if isinstance(node_source, Network) else Network(node_source)
     if edge_source is None and network.ends is not None and not links:
         edge_source = network
@@ -135,11 +137,15 @@ def as_graph(network: Any) -> Graph:
     return read_graph(edges=network) if is_matrix(network) else read_graph(network)
 
 
-def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> Table:
+def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> tuple[Table, Table | Network]:
+    """The nodes that the links name, and the links again, now held in memory so that the file is parsed once."""
     if isinstance(edges, Network):
-        return edges.nodes
+        return edges.nodes, edges
+    positions = names.of_edges(edges)
     with progress.stage("Listing nodes"), reading(edges.name):
-        return arrow_table(edges.name, pa.table({"id": ids_in_links(edges.name, edges.batches(names.of_edges(edges)))}))
+        held = compact_links(edges.batches(positions))
+        nodes = arrow_table(edges.name, pa.table({"id": ids_in_links(edges.name, held)}))
+    return nodes, replace(edges, read=lambda wanted: ([batch[positions.index(at)] for at in wanted] for batch in held))
 
 
 def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> tuple[Csr, pa.Array, int]:

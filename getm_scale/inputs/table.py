@@ -136,5 +136,14 @@ def as_text(column: pa.Array) -> pa.Array:
     return text
 
 
+def text_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the bytes of a string array. Both are read-only, so a compiled loop needs one signature."""
+    _, offset_buffer, byte_buffer = text.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(text) + 1, 4 * text.offset)
+    letters = np.frombuffer(byte_buffer or b"", np.uint8, offsets[-1])
+    offsets.flags.writeable = letters.flags.writeable = False
+    return offsets, letters
+
+
 def is_blank(text: pa.Array) -> np.ndarray:
     return pc.or_(pc.equal(text, ""), pc.utf8_is_space(text)).to_numpy(zero_copy_only=False)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from getm_scale.inputs.chunks import WordChunk, pooled_array, signed, unsigned
+from getm_scale.inputs.table import text_buffers
 
 MAX_WORD_LENGTH = 100
 
@@ -42,9 +43,7 @@ _EXACT_KEY_BYTES = 7  # up to here a key, in base 257, is the word itself
 def split_words(texts: pa.Array) -> WordChunk:
     """Split up to ``MAX_CHUNK_TEXTS`` texts of valid UTF-8 into lower-case words. A null is an empty text."""
     texts = pc.ascii_lower(texts.cast(pa.string()).fill_null(""))
-    offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
-    text = np.frombuffer(texts.buffers()[2], np.uint8, offsets[-1])
-    offsets.flags.writeable = text.flags.writeable = False  # one compiled signature, whatever Arrow hands over
+    offsets, text = text_buffers(texts)
     kinds = _character_kinds(128 if text.max(initial=0) < 128 else _N_CODE_POINTS)
 
     most_tokens = len(text) // 2 + len(texts)  # pages that stay untouched cost nothing

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from getm_scale.inputs import delimited, limits, links, nodes, read_graph, streams
+from getm_scale.inputs import delimited, limits, nodes, read_graph, streams
 
 NODES = 'id,text\n1,red apple\n2,"green, pear"\n3,café plum\n'
 EDGES = "source,target\n1,2\n2,3\n"
@@ -262,6 +262,13 @@ def test_integer_ids_match_text_ids(contents, kinds, big):
     assert graph.summary == {"links_to_unknown_ids": 1}
 
 
+def test_ids_with_one_hash_stay_apart(contents, monkeypatch):
+    monkeypatch.setattr("getm_scale.inputs.ids._FEW_IDS", 0)
+    monkeypatch.setattr("getm_scale.inputs.ids._hashes", lambda ids: np.full(len(ids), 5, np.uint64))
+    graph = read_graph({"id": ["a", "b", "c"]}, [("b", "c"), ("a", "d")], text=[])
+    assert contents(graph)[1] == {("b", "c")} and graph.summary == {"links_to_unknown_ids": 1}
+
+
 def test_ids_that_pandas_made_floats_match(write, contents):
     edges = pd.DataFrame({"source": [1, 2, None], "target": [2, 3, None]})
     for source in (edges, write("edges.csv", edges.to_csv(index=False))):
@@ -399,7 +406,7 @@ def test_random_tables_survive_a_csv_round_trip(write, contents, monkeypatch, se
     """Small blocks, so that rows straddle them and the careful parser takes over in the middle of a file."""
     monkeypatch.setattr(delimited, "BATCH_BYTES", 512)
     monkeypatch.setattr(nodes, "MAX_CHUNK_TEXTS", 7)
-    monkeypatch.setattr(links, "_MATCH_ROWS", 100)
+    monkeypatch.setattr("getm_scale.inputs.ids._FEW_IDS", 0)
     rng = random.Random(seed)
     pieces = ["pear", "é", " ", " ", ",", ";", "\t", '"', "7", "=", "\n" if seed % 2 else "x"]
     ids = [str(number) if seed % 3 else f'n"{number};' for number in rng.sample(range(1000), 150)]

@@ -73,7 +73,7 @@ def test_frequency_limits(refusal):
     texts = [f"common pair{row // 2} single{row}" for row in range(30)]
     assert set(read_graph(texts).vocabulary.to_pylist()) == {f"pair{row}" for row in range(15)}
     assert read_graph(texts, max_df=1, max_words=2).vocabulary.to_pylist() == ["common", "pair0"]
-    assert read_graph(["same"] * 30).vocabulary.to_pylist() == ["same"]
+    assert read_graph(["alike"] * 30).vocabulary.to_pylist() == ["alike"]
     assert "lower --min-df" in refusal(texts, min_df=5)
     for option in ({"min_df": 0.5}, {"max_df": 75}, {"max_words": 0}):
         assert next(iter(option)).replace("_", "-") in refusal(texts, **option)
