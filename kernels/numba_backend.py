@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_all_pairs, numba_gather, numba_intersect, numba_scatter
@@ -13,6 +13,8 @@ from getm_scale.kernels.threads import as_array, count_parts, launch
 
 # From here on, a copy of the output for each thread costs little beside the entries.
 _ENTRIES_PER_COPIED_ROW = 16
+# While the table and the output stay in cache, torch's embedding_bag is the faster SpMM.
+EMBEDDING_BAG_ELEMENTS = 1 << 20
 
 
 def _parts(n_entries: int, dense: Tensor) -> int:
@@ -41,10 +43,22 @@ def pair_sum(rows: Tensor, columns: Tensor, weights: Tensor, dense: Tensor, n_ro
 
 
 def spmm(matrix: Csr, dense: Tensor) -> Tensor:
+    in_cache = max(matrix.shape) * dense.shape[1] <= EMBEDDING_BAG_ELEMENTS
+    if in_cache and dense.dtype == torch.float32 and 0 < matrix.n_entries < 2**31:
+        return _spmm_by_embedding_bag(matrix, dense)
     out = allocate(matrix.n_rows, dense.shape[1], dtype=sum_dtype(dense))
     arguments = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), as_table(out))
     launch(numba_gather.spmm, _parts(matrix.n_entries, dense), *arguments)
     return out
+
+
+def _spmm_by_embedding_bag(matrix: Csr, dense: Tensor) -> Tensor:
+    # It has a fast path only for contiguous tensors that need no gradient.
+    weights = None if matrix.values is None else matrix.values.detach().contiguous()
+    table, offsets = dense.detach().contiguous(), matrix.indptr.int()
+    return embedding_bag(
+        matrix.indices, table, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
 
 
 def spmm_transposed(matrix: Csr, dense: Tensor, plus: tuple[Tensor, Tensor] | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from getm_scale import ops
 from getm_scale.csr import Csr
-from getm_scale.kernels import threads, torch_backend
+from getm_scale.kernels import numba_backend, threads, torch_backend
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
@@ -32,6 +32,7 @@ def device(request, monkeypatch):
     """Sets the back end. Small inputs take several threads and chunks, and a buffer left unwritten holds NaN."""
     backend, device = request.param
     monkeypatch.setattr(threads, "WORK_PER_PART", 1)
+    monkeypatch.setattr(numba_backend, "EMBEDDING_BAG_ELEMENTS", 0)
     monkeypatch.setattr(torch_backend, "CHUNK_ELEMENTS", 2000)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(torch, "empty", lambda *shape, **options: torch.zeros(*shape, **options).fill_(torch.nan))
@@ -157,6 +158,13 @@ def test_each_gradient_alone(device, name):
 
 def test_masked_product_of_rows_too_wide_to_stay_in_registers(device):
     assert_agrees(*product_cases(pattern_of([3, 0, 9], 5), 200, device)["masked_product_shared"], device)
+
+
+@pytest.mark.parametrize("width", [1, 37])
+@pytest.mark.parametrize("name", ["spmm", "spmm_of_ones"])
+def test_small_cpu_products_through_embedding_bag(name, width, monkeypatch):
+    monkeypatch.delattr("getm_scale.kernels.numba_gather.spmm")
+    assert_agrees(*product_cases(awkward_pattern(), width, "cpu")[name], "cpu")
 
 
 def test_masked_product_of_one_table_with_itself(device):

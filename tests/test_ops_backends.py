@@ -85,7 +85,7 @@ def test_read_only_memory_maps(tmp_path):
         torch.set_warn_always(True)
         table = torch.from_numpy(np.load(tmp_path / "table.npy", mmap_mode="r"))
         torch.set_warn_always(False)
-    assert ops.spmm(MATRIX, table)[:, 0].tolist() == [2, 1]
+    assert ops.sddmm(MATRIX, TWO, table).tolist() == [4, 4, 4]
 
 
 def test_large_outputs_are_aligned_and_can_be_changed_in_place():
@@ -120,13 +120,16 @@ def test_scattered_sums_are_the_same_from_run_to_run(monkeypatch, n_columns):
     assert all(torch.equal(other, first) for other in others)
 
 
-def test_an_error_in_one_part_reaches_the_caller():
-    def fail_in_last_part(part, n_parts):
-        if part == n_parts - 1:
-            raise KeyboardInterrupt
+@threads.kernel
+def fail_in_last_part(part, n_parts):
+    if part == n_parts - 1:
+        raise ValueError
 
-    with pytest.raises(KeyboardInterrupt):
-        threads.launch(fail_in_last_part, 3)
+
+@pytest.mark.parametrize("n_parts", [1, 3])
+def test_an_error_in_one_part_reaches_the_caller(n_parts):
+    with pytest.raises(RuntimeError, match="fail_in_last_part"):
+        threads.launch(fail_in_last_part, n_parts)
 
 
 def test_a_second_process_compiles_nothing_and_keeps_torchs_thread_count():
@@ -136,9 +139,8 @@ from getm_scale import ops
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_gather, threads
 torch.set_num_threads(2)
-ops.spmm(Csr(torch.arange(100_001), torch.zeros(100_000).int(), 1), torch.ones(1, 16))
-functions = (numba_gather.spmm, threads._run_parts)
-print(torch.get_num_threads(), *(sum(function.stats.cache_hits.values()) for function in functions))
+ops.sddmm(Csr(torch.arange(100_001), torch.zeros(100_000).int(), 1), torch.ones(100_000, 16), torch.ones(1, 16))
+print(torch.get_num_threads(), sum(numba_gather.sddmm.stats.cache_hits.values()), threads._parallel_loop().cache_hits)
 """
     run_python(code, NUMBA_NUM_THREADS="3")
     second = run_python(code, NUMBA_NUM_THREADS="3")
@@ -146,9 +148,7 @@ print(torch.get_num_threads(), *(sum(function.stats.cache_hits.values()) for fun
 
 
 def test_kernels_on_a_processor_without_wide_registers(tmp_path):
-    code = (
-        "import pytest, sys; sys.exit(pytest.main([{!r}, '-k', 'numba and ((masked and 37) or (partners and 130))']))"
-    )
+    code = "import pytest, sys; sys.exit(pytest.main([{!r}, '-k', 'numba and ((sddmm and 37) or (partners and 130))']))"
     suite = __file__.replace("_backends", "")
     result = run_python(code.format(suite), NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
     assert result.returncode == 0, result.stdout

@@ -11,9 +11,10 @@ _TABLE_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 
 def check_shape(name: str, tensor: Tensor, device: torch.device, *shape: int | None) -> None:
     """None stands for any size."""
-    if tensor.dim() != len(shape) or any(
-        size not in (None, got) for size, got in zip(shape, tensor.shape, strict=True)
-    ):
+    fits = tensor.dim() == len(shape)
+    for size, actual in zip(shape, tensor.shape, strict=False):
+        fits = fits and (size is None or size == actual)
+    if not fits:
         wanted = ", ".join("any" if size is None else str(size) for size in shape)
         raise InputError(f"{name} must have shape ({wanted}), not {tuple(tensor.shape)}")
     if tensor.device != device:
@@ -60,4 +61,9 @@ def convert(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def convert_values(matrix: Csr, dtype: torch.dtype) -> Tensor | None:
-    return None if matrix.values is None else matrix.values.to(dtype)
+    values = matrix.values
+    return values if values is None or values.dtype == dtype else values.to(dtype)
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)

@@ -9,7 +9,15 @@ from torch.autograd.function import once_differentiable
 from getm_scale.csr import Csr
 from getm_scale.kernels.backend import Backend, PairSide
 from getm_scale.ops.backends import select_backend
-from getm_scale.ops.checks import check_csr, check_indices, check_shape, check_table, common_dtype, convert
+from getm_scale.ops.checks import (
+    check_csr,
+    check_indices,
+    check_shape,
+    check_table,
+    common_dtype,
+    convert,
+    needs_gradient,
+)
 from getm_scale.ops.products import pair_dot
 
 
@@ -51,7 +59,7 @@ def latent_position_loss(
     if partners is not None:
         check_indices("partners", partners, right)
         other = PairSide(*(part.index_select(0, partners) for part in other))
-    with_gradients = torch.is_grad_enabled() and any(part.requires_grad for part in (*own, *other))
+    with_gradients = needs_gradient(*own, *other)
     all_pairs = _SoftplusSum.apply(*own[:2], *other[:2], own, other, with_gradients, select_backend(backend, device))
     return partner_weight * all_pairs - (edge_logits * weights).sum()
 

@@ -11,7 +11,15 @@ from torch.autograd.function import once_differentiable
 from getm_scale.csr import Csr
 from getm_scale.kernels.backend import Backend
 from getm_scale.ops.backends import select_backend
-from getm_scale.ops.checks import check_csr, check_indices, check_table, common_dtype, convert, convert_values
+from getm_scale.ops.checks import (
+    check_csr,
+    check_indices,
+    check_table,
+    common_dtype,
+    convert,
+    convert_values,
+    needs_gradient,
+)
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -27,8 +35,11 @@ def sddmm(pattern: Csr, left: Tensor, right: Tensor, *, backend: str | None = No
     _check_factors("pattern", pattern, left, right)
     if left.shape[1] > MAX_WIDTH:
         return _sum_over_slabs(partial(sddmm, pattern, backend=backend), left, right)
-    dtype = common_dtype(left, right)
-    return _Sddmm.apply(convert(left, dtype), convert(right, dtype), pattern, select_backend(backend, left.device))
+    dtype, kernels = common_dtype(left, right), select_backend(backend, left.device)
+    left, right = convert(left, dtype), convert(right, dtype)
+    if not needs_gradient(left, right):  # on a small graph, autograd's bookkeeping is a good part of the time
+        return kernels.sddmm(pattern, left, right)
+    return _Sddmm.apply(left, right, pattern, kernels)
 
 
 def pair_dot(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor, *, backend: str | None = None) -> Tensor:
@@ -84,7 +95,10 @@ def _multiply(matrix: Csr, dense: Tensor, transposed: bool, backend: str | None)
     if dense.shape[1] > MAX_WIDTH:
         return torch.cat([_multiply(matrix, slab, transposed, backend) for slab in dense.split(MAX_WIDTH, 1)], 1)
     dtype, kernels = common_dtype(matrix.values, dense), select_backend(backend, dense.device)
-    return _Spmm.apply(convert_values(matrix, dtype), convert(dense, dtype), matrix, transposed, kernels)
+    values, dense = convert_values(matrix, dtype), convert(dense, dtype)
+    if values is matrix.values and not needs_gradient(values, dense):
+        return (kernels.spmm_transposed if transposed else kernels.spmm)(matrix, dense)
+    return _Spmm.apply(values, dense, matrix, transposed, kernels)
 
 
 class _Sddmm(torch.autograd.Function):
