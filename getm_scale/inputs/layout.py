@@ -41,7 +41,7 @@ def find_layout(path: Path, lines: list[str], header: Header) -> Layout:
         Layout(delimiter, _fields(line, delimiter), number)
         for number, line in filled[:HEADER_WITHIN_ROWS]
         for delimiter in _DELIMITERS
-        if delimiter == "," or (delimiter in line and not (delimiter == "\t" and line.startswith("# ")))
+        if delimiter == "," or (delimiter in line and not (header.is_of_edges and line.startswith("# ")))
     ]
     best = max(candidates, key=lambda layout: (header.score(layout.columns), len(layout.columns) > 1))
     score = header.score(best.columns)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,32 +101,26 @@ def read_graph(
     options = TextOptions(load_stop_words(stop_words, encoding) if columns.text else [], min_df, max_df, max_words)
     words = None if vocabulary is None else as_vocabulary(vocabulary)
     found = read_nodes(network.nodes, columns)
-    is_counted = network.counts is not None and not columns.text and names.text is None
-
-    edge_table: Table | None
     if isinstance(edge_source, Network):
         edge_table = _edge_table(edge_source, columns.id if edge_source is network else 0, found)
-        has_weights, names = edge_source.has_weights, replace(names, source=None, target=None)
-    else:
-        edge_table, has_weights = edge_source, edge_source is not None and "weight" in map(plain, edge_source.columns)
+        edge_source, names = edge_table, replace(names, source=None, target=None)
 
+    is_counted = network.counts is not None and not columns.text and names.text is None
+    count = (
+        partial(_given_counts, network, found, words) if is_counted else partial(_count_words, found, words, options)
+    )
     with ThreadPoolExecutor(1) as beside:  # each half has steps that keep only one core busy
-        if is_counted:
-            counting = beside.submit(_given_counts, network, found, words)
-        else:
-            counting = beside.submit(copy_context().run, _count_words, found, words, options)
-        adjacency, link_summary = _read_links(edge_table, names, found, network.nodes.name)
-        counts, counted_words, n_unknown = counting.result()
-    summary = {"repeated_nodes": found.n_repeats, **link_summary, "unknown_words": n_unknown}
-    summary["ignored_weights"] = has_weights * (adjacency.n_entries // 2 + sum(link_summary.values()))
-    graph = Graph(found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary)
+        counting = beside.submit(copy_context().run, count)
+        adjacency, summary = _read_links(edge_source, names, found, network.nodes.name)
+        counts, counted_words, summary["unknown_words"] = counting.result()
     found.words.clear()
     pa.default_memory_pool().release_unused()
 
+    graph = Graph(found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary)
     graph = graph if words is None else with_vocabulary(graph, words)
     n_wordless = int((graph.counts.row_lengths() == 0).sum()) if columns.text or is_counted else 0
-    summary = graph.summary | {"nodes_without_words": n_wordless}
-    return replace(graph, summary={key: count for key, count in summary.items() if count})
+    summary = {"repeated_nodes": found.n_repeats, **graph.summary, "nodes_without_words": n_wordless}
+    return replace(graph, summary={key: number for key, number in summary.items() if number})
 
 
 def as_graph(network: Any) -> Graph:
@@ -195,7 +190,10 @@ def _read_links(table: Table | None, names: ColumnNames, nodes: Nodes, nodes_nam
                 bar.update(len(batch[0]))
                 yield batch
 
-        return match_links(name, batches(), nodes.ids, nodes_name)
+        adjacency, summary = match_links(name, batches(), nodes.ids, nodes_name)
+    if table and "weight" in map(plain, table.columns):
+        summary["ignored_weights"] = adjacency.n_entries // 2 + sum(summary.values())
+    return adjacency, summary
 
 
 def _edge_table(network: Network, id_column: int, nodes: Nodes) -> Table:
@@ -212,4 +210,6 @@ def _edge_table(network: Network, id_column: int, nodes: Nodes) -> Table:
         raise InputError(f"{name}: has {network.nodes.n_rows:,} rows, but there are {len(nodes.ids):,} nodes")
     numbers = whole_numbers(ids)
     ids = ids if numbers is None else pa.array(numbers)
-    return arrow_table(name, pa.table({"source": ids.take(network.ends[0]), "target": ids.take(network.ends[1])}))
+    source, target = (ids.take(rows) for rows in network.ends)
+    weights = {"weight": pa.nulls(len(source))} if network.has_weights else {}  # only to be counted as ignored
+    return arrow_table(name, pa.table({"source": source, "target": target, **weights}))

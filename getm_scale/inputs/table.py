@@ -20,7 +20,7 @@ from getm_scale.inputs.streams import reading
 Batch = list[pa.Array]  # some rows of the chosen columns
 
 BATCH_BYTES = 4 << 20
-_PYTHON_BATCH_ROWS = 8192
+_FIRST_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,12 @@ def rows_per_batch(n_rows: int, n_bytes: int) -> int:
 
 
 def batch_rows(rows: Iterable[Sequence[Any]]) -> Iterator[Batch]:
-    """Rows of Python values, as batches."""
-    rows = iter(rows)
-    while some := list(itertools.islice(rows, _PYTHON_BATCH_ROWS)):
-        yield [to_arrow(list(column)) for column in zip(*some, strict=True)]
+    """Rows of Python values, in batches that grow to about ``BATCH_BYTES``."""
+    rows, n_rows = iter(rows), _FIRST_BATCH_ROWS
+    while some := list(itertools.islice(rows, n_rows)):
+        batch = [to_arrow(list(column)) for column in zip(*some, strict=True)]
+        n_rows = min(4 * n_rows, rows_per_batch(len(some), sum(column.nbytes for column in batch)))
+        yield batch
 
 
 def to_arrow(values: Any) -> pa.Array:
