@@ -11,8 +11,6 @@ from getm_scale.kernels.buffers import allocate
 from getm_scale.kernels.simd import N_REGISTERS, as_table, lanes
 from getm_scale.kernels.threads import as_array, count_parts, launch
 
-# From here on, a copy of the output for each thread costs little beside the entries.
-_ENTRIES_PER_COPIED_ROW = 16
 # While the table and the output stay in cache, torch's embedding_bag is the faster SpMM.
 EMBEDDING_BAG_ELEMENTS = 1 << 20
 
@@ -63,15 +61,19 @@ def _spmm_by_embedding_bag(matrix: Csr, dense: Tensor) -> Tensor:
 
 def spmm_transposed(matrix: Csr, dense: Tensor, plus: tuple[Tensor, Tensor] | None = None) -> Tensor:
     width, dtype, n_parts = dense.shape[1], sum_dtype(dense), _parts(matrix.n_entries, dense)
-    if plus is None and matrix.n_entries >= _ENTRIES_PER_COPIED_ROW * n_parts * matrix.n_columns:
-        copies = allocate(n_parts, matrix.n_columns, width + -width % lanes(dtype), dtype=dtype, zeroed=True)
-        inputs = (matrix.indptr, matrix.indices, matrix.values, as_table(dense))
-        launch(numba_scatter.spmm_transposed_into_copies, n_parts, *inputs, copies)
-        return copies[:, :, :width].sum(0)
-    out = allocate(matrix.n_columns, width, dtype=dtype, zeroed=True)
     second = (None, None) if plus is None else (plus[0], as_table(plus[1]))
-    arguments = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), *second, as_table(out))
-    launch(numba_scatter.spmm_transposed, n_parts, numba_scatter.new_queues(n_parts), *arguments)
+    inputs = (matrix.indptr, matrix.indices, matrix.values, as_table(dense), *second)
+    # Zeroing and adding up a copy for each thread is cheap if its rows are narrow, or are each added to many times.
+    into_copies = n_parts == 1 or n_parts * matrix.n_columns * min(width, 256) <= 16 * matrix.n_entries
+    out = allocate(matrix.n_columns, width, dtype=dtype, zeroed=not into_copies)
+    if not into_copies:
+        launch(numba_scatter.spmm_transposed, n_parts, numba_scatter.new_queues(n_parts), *inputs, as_table(out))
+    elif n_parts == 1:
+        launch(numba_scatter.spmm_transposed_into_copies, 1, *inputs, out[None])
+    else:
+        copies = allocate(n_parts, matrix.n_columns, width + -width % lanes(dtype), dtype=dtype)
+        launch(numba_scatter.spmm_transposed_into_copies, n_parts, *inputs, copies)
+        launch(numba_scatter.add_copies, n_parts, copies, as_table(out))
     return out
 
 

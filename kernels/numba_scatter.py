@@ -9,8 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from getm_scale.kernels.numba_gather import fetch_ahead
-from getm_scale.kernels.simd import Table, add_scaled, load, prefetch_distance, prefetch_row, store
-from getm_scale.kernels.threads import kernel, row_entries, row_share, subroutine
+from getm_scale.kernels.simd import Table, add_scaled, load, prefetch_distance, prefetch_row, store, zero_row
+from getm_scale.kernels.threads import even_share, kernel, row_entries, row_share, subroutine
 
 _QUEUE_LENGTH = 1024
 _TARGET, _SOURCE, _ENTRY = range(3)
@@ -81,16 +81,35 @@ def spmm_transposed_into_copies(
     indices: ndarray,
     weights: ndarray | None,
     dense: Table,
-    copies: ndarray,  # (parts, columns, width padded to whole registers)
+    more_weights: ndarray | None,
+    more_dense: Table | None,
+    copies: ndarray,  # (parts, columns, width or more), not yet zeroed
 ) -> None:
     out = (copies[part], dense[1])
+    for target in range(copies.shape[1]):
+        store(out, target, zero_row(out))
     first, last = row_share(indptr, part, n_parts)
     for row in range(first, last):
         own = load(dense, row)
+        if more_weights is not None:
+            more = load(more_dense, row)
         for entry in row_entries(indptr, row):
             fetch_ahead(out, indices, entry)
             target = indices[entry]
-            store(out, target, add_scaled(load(out, target), 1 if weights is None else weights[entry], own))
+            total = add_scaled(load(out, target), 1 if weights is None else weights[entry], own)
+            if more_weights is not None:
+                total = add_scaled(total, more_weights[entry], more)
+            store(out, target, total)
+
+
+@kernel
+def add_copies(part: int, n_parts: int, copies: ndarray, out: Table) -> None:
+    first, last = even_share(copies.shape[1], part, n_parts)
+    for row in range(first, last):
+        total = zero_row(out)
+        for copy in range(len(copies)):
+            total = add_scaled(total, 1, load((copies[copy], out[1]), row))
+        store(out, row, total)
 
 
 @kernel

@@ -130,7 +130,7 @@ def test_products_match_dense(device, name, width, dtype):
     assert_agrees(*product_cases(awkward_pattern(), width, device)[name], device, dtype)
 
 
-@pytest.mark.parametrize("n_columns", [70, 700], ids=["few columns", "many columns"])
+@pytest.mark.parametrize("n_columns", [70, 3000], ids=["few columns", "many columns"])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_products_on_a_hub_longer_than_any_block(device, name, n_columns):
     assert_agrees(*product_cases(pattern_of([2, 4000, 1, 500], n_columns), 13, device)[name], device)

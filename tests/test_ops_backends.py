@@ -110,7 +110,7 @@ def test_a_buffer_is_reused_only_after_its_last_view_has_gone():
     assert not reused.any()
 
 
-@pytest.mark.parametrize("n_columns", [300, 30_000], ids=["into copies", "into owned rows"])
+@pytest.mark.parametrize("n_columns", [300, 90_000], ids=["into copies", "into owned rows"])
 def test_scattered_sums_are_the_same_from_run_to_run(monkeypatch, n_columns):
     columns = (torch.rand(200_000) ** 4 * n_columns).int()
     matrix = Csr(torch.arange(0, 200_001, 100), columns, n_columns, torch.randn(200_000))

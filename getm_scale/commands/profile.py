@@ -23,7 +23,7 @@ def _count(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     graph = parser.add_argument_group("graph")
     graph.add_argument("--edges", metavar="PATH", help="your own links (default: a simulated graph)")
-    graph.add_argument("--size", type=_count, default=20_000, metavar="N", help="simulated nodes (default: 20000)")
+    graph.add_argument("--size", type=_count, default=10_000, metavar="N", help="simulated nodes (default: 10000)")
     graph.add_argument("--degree", type=_count, default=10, help="mean links a simulated node (default: 10)")
     graph.add_argument("--heavy-tailed", action="store_true", help="simulate hubs")
 
@@ -70,11 +70,11 @@ def run(args: argparse.Namespace) -> None:
         result = survey.survey_kernels(
             pattern, **choices, widths=sorted(set(args.widths)), dtype=dtype, budget=args.seconds
         )
-    print(display.format_survey(result))
     if args.json:
         args.json.write_text(json.dumps(asdict(result), indent=1) + "\n")
     if args.plot:
         display.plot_survey(result, args.plot)
+    print(display.format_survey(result))
 
 
 def _chosen(flag: str, given: list[str] | None, available: list[str]) -> list[str]:

@@ -32,7 +32,7 @@ def format_survey(survey: Survey) -> str:
     """One table for each kernel and pass. Peers appear as columns: how many times as long they took."""
     lines = [
         f"{survey.nodes:,} nodes, {survey.edges:,} directed edges, {survey.dtype} rows",
-        f"{survey.device}, {survey.threads} threads, measured bandwidth {survey.bandwidth_gb_per_second:,.1f} GB/s",
+        f"{survey.device}, threads: {survey.threads}, measured bandwidth {survey.bandwidth_gb_per_second:,.1f} GB/s",
         "Tables that fit in a cache can exceed that bandwidth. Under a peer's name is its time over ours.",
     ]
     for (kernel, passes), timings in _by_case(survey).items():

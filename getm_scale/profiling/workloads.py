@@ -95,17 +95,16 @@ class Problem:
         if kernel == "text_loss":
             return partial(function, weighted), tables, None
         if kernel == "sparse_row_dot":
-            return self._sparse_row_dot(), [self.left.flatten(), self.right.flatten()], self.values
+            length = -(-self.width // 8)
+            return self._sparse_row_dot(length), [table[:, :length].flatten() for table in tables], self.values
         return self._latent_position_loss(), tables, None
 
-    def _sparse_row_dot(self) -> Callable[..., Tensor]:
-        """Every sparse row has ``width`` entries, one in each band of columns."""
-        band = max(1, _N_SPARSE_COLUMNS // self.width)
-        arange = partial(torch.arange, device=self.pattern.device)
-        columns = (self.upstream * (self.width**0.5 * band)).int().clamp_max_(band - 1) + band * arange(
-            self.width
-        ).int()
-        rows = Csr(self.width * arange(len(columns) + 1), columns.flatten(), band * self.width)
+    def _sparse_row_dot(self, length: int) -> Callable[..., Tensor]:
+        """Every sparse row has ``length`` entries, one in each band of columns."""
+        band, arange = max(1, _N_SPARSE_COLUMNS // length), partial(torch.arange, device=self.pattern.device)
+        within_band = (self.upstream[:, :length] * (self.width**0.5 * band)).long() % band
+        columns = (within_band + band * arange(length)).int()
+        rows = Csr(length * arange(len(columns) + 1), columns.flatten(), band * length)
         return lambda left, right, **how: ops.sparse_row_dot(
             self.pattern, rows.with_values(left), rows.with_values(right), **how
         )
