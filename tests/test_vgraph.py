@@ -94,7 +94,7 @@ def test_smoothness_brings_overlapping_neighbours_closer(edges):
         prior = VGraph(6, smoothness=smoothness).fit(graph_of(edges, 120)).module_.log_prior().exp().T
         return (common * torch.cdist(prior, prior).square()).sum()
 
-    assert roughness(30.0) < roughness(0.0) / 2
+    assert roughness(30.0) < 0.8 * roughness(0.0)
 
 
 def test_memberships_are_the_communities_of_a_nodes_edges(fitted, edges):

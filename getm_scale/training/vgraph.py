@@ -16,7 +16,7 @@ from getm_scale.training.loop import Task
 from getm_scale.vgraph_options import VGraphOptions
 
 LEAST_BATCH = 1 << 18
-STEPS = (20, 100)  # fewest and most, unless the epochs are given
+STEPS = (10, 100)  # fewest and most, unless the epochs are given
 TRAINING_WORK = 1e9  # edges × (communities + width), summed over the steps
 
 

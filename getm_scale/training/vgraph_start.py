@@ -21,7 +21,7 @@ from getm_scale.training.kmeans import kmeans
 HOPS_PER_VIEW = 8
 VIEWS = (3, 12)  # fewest and most
 VIEW_WIDTH = (32, 128)
-SMOOTHING_WORK = 2e10  # entries × width × hops, beyond which views become narrower and then fewer
+WORK = 2e10  # multiply-adds of the walk and of assigning nodes to groups, beyond which views get narrower, then fewer
 CLIMBING_ROUNDS = 30
 SETTLED_SHARE = 1e-3  # climbing stops once no more than this share of the nodes would move
 LEAST_GAIN = 0.0025  # in modularity, for which a group of nodes leaves the community that the views agreed on
@@ -44,25 +44,23 @@ def find_partition(links: Csr, n_groups: int, generator: torch.Generator) -> Ten
     n_groups = min(n_groups, links.n_rows)
     if n_groups == 1 or not links.n_entries:
         return links.indptr.new_zeros(links.n_rows)
-    affordable = int(SMOOTHING_WORK / HOPS_PER_VIEW / links.n_entries)  # views × width
+    affordable = int(WORK / (HOPS_PER_VIEW * links.n_entries + links.n_rows * n_groups))  # views × width
     width = _clamp(max(affordable // VIEWS[1], 2 * n_groups) // 16 * 16, VIEW_WIDTH)
     n_views = _clamp(affordable // width, VIEWS)
 
     def cluster(points: Tensor, restarts: int) -> Tensor:
-        # Many groups leave k-means little to gain from another start, and make each one dear.
-        groups = kmeans(points, n_groups, generator, restarts if n_groups < width else 1)
-        return climb_modularity(links, groups, n_groups, generator)
+        return climb_modularity(links, kmeans(points, n_groups, generator, restarts), n_groups, generator)
 
     # Each partition adds a random code for each of its groups, so distance in votes tells how often two nodes part.
     votes = torch.zeros(links.n_rows, width, device=links.device)
     cores = links.indptr.new_zeros(links.n_rows)  # groups of nodes that no partition parts
     with stage("starting", total=n_views + 1) as bar:
         for view in smoothed_views(links, width, n_views, generator):
-            groups = cluster(view, restarts=2)
+            groups = cluster(view, restarts=n_views // 8 + 1)
             votes += torch.randn(n_groups, width, generator=generator, device=links.device)[groups]
             cores = _intersect(cores, groups, n_groups)
             bar.update()
-        groups = cluster(votes, restarts=8)
+        groups = cluster(votes, restarts=n_views * 2 // 3)
         groups = move_cores(links, groups, _intersect(cores, groups, n_groups), n_groups)
         return climb_modularity(links, groups, n_groups, generator)
 
