@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,6 @@ from getm_scale.options import Options
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator
-    from getm_scale.graph import Graph
 
 
 def add_options(parser: argparse.ArgumentParser, options: type[Options]) -> None:
@@ -58,10 +57,13 @@ def add_run_arguments(parser: argparse.ArgumentParser, options: type[Options]) -
     )
 
 
-def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, graph: Graph | None = None) -> None:
-    """Read the input unless a graph is given, fit, write the run and print its summary."""
+def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile: bool = False) -> None:
+    """Read the input, fit, write the run and print its summary."""
+    import torch
+
     from getm_scale.progress import logged_stages, stage
-    from getm_scale.summary import summarise
+    from getm_scale.report import REPORT_FILE, write_report
+    from getm_scale.summary import describe_stages, summarise
     from getm_scale.training.checkpoints import checkpoint_files
 
     estimator.check_options()
@@ -71,16 +73,20 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, graph: 
         if not args.overwrite:
             raise InputError(f"{checkpoints} holds an unfinished run: go on with --resume, or drop it with --overwrite")
         _remove_checkpoints(checkpoints)
-    with logged_stages(estimator.verbose):
-        estimator.fit(
-            graph or graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds
-        )
+    with logged_stages(estimator.verbose) as log:
+        with torch.profiler.profile() if profile else nullcontext() as profiler:
+            estimator.fit(graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds)
         with stage("writing"), publishing(args.out, args.overwrite) as folder:
             estimator.write(folder)
+            write_report(estimator, folder / REPORT_FILE, args.out.resolve().name)
+            if profiler:
+                profiler.export_chrome_trace(str(folder / "trace.json"))
     _remove_checkpoints(checkpoints)
     if estimator.verbose:
         print(summarise(estimator.results_))
-        print(f"Results are in {args.out}", file=sys.stderr)
+        print(f"Results are in {args.out}: open {args.out / REPORT_FILE}", file=sys.stderr)
+    if profile:
+        print(describe_stages(log))
 
 
 def _remove_checkpoints(folder: Path) -> None:

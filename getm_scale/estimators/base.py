@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from getm_scale.errors import InputError
 from getm_scale.folders import publishing
 from getm_scale.graph import Graph
 from getm_scale.inputs import as_graph
+from getm_scale.legend import NAMES_FILE, Names
 from getm_scale.options import Options
 from getm_scale.progress import logged_stages, stage
 from getm_scale.results import Results
@@ -51,6 +52,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     module_: nn.Module
     facts_: dict[str, Any]  # JSON values from which ``_build_module`` makes a module of the right shape
     results_: Results
+    names_: Names
 
     @abstractmethod
     def _fit(self, graph: Graph, checkpoints: Checkpoints | None) -> Found:
@@ -87,7 +89,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
             found = self._fit(ordered.to(device), store)
             self.module_.cpu()
             with stage("scoring"):
-                self.results_ = collect_results(graph, found, input_rows)
+                self.results_, self.names_ = collect_results(graph, found, input_rows), Names()
             self.results_.metrics["seconds"] = {name: round(seconds, 3) for name, seconds in log.seconds.items()}
         return self
 
@@ -111,6 +113,11 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
             raise InputError(f"there is no table {name!r}: choose from {', '.join(tables)}")
         return tables[name].to_pandas()
 
+    def set_names(self, clusters: Mapping[int, str] | None = None, topics: Mapping[int, str] | None = None) -> Self:
+        """Name clusters and topics by number, for the report, plots and exports. ``save`` keeps the names."""
+        self.names_ = self.names_.updated(self.results_, clusters or {}, topics or {})
+        return self
+
     def save(self, run: Path | str, *, overwrite: bool = False) -> None:
         """Write the results and the model to a new folder."""
         with publishing(run, overwrite) as folder:
@@ -124,6 +131,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         write_tensors(folder / "model" / "weights.safetensors", self.module_.state_dict(), {"of": _digest(description)})
         if hasattr(self, "results_"):
             self.results_.write(folder)
+            self.names_.write(folder / NAMES_FILE)
 
     @classmethod
     def load(cls, run: Path | str, *, results: bool = True, device: str | None = None) -> Self:
@@ -142,8 +150,16 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
             estimator.module_ = estimator._build_module()
         estimator.module_.load_state_dict(weights, assign=True)
         if results and (run / "results").exists():
-            estimator.results_ = Results.read(run)
+            estimator.results_, estimator.names_ = Results.read(run), Names.read(run / NAMES_FILE)
         return estimator
+
+    def _html_repr(self) -> str:
+        """What scikit-learn shows in a notebook: its diagram until there are results to summarise."""
+        from getm_scale.notebook import summary_html  # only notebooks need to wait for jinja2
+
+        if not hasattr(self, "results_"):
+            return super()._html_repr()
+        return summary_html(repr(self), self.results_, self.names_)
 
     @contextmanager
     def _running(self) -> Iterator[torch.device]:
@@ -194,8 +210,12 @@ def choose_device(name: str | None) -> torch.device:
         raise InputError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
+def free_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
 def check_memory(needed: int, device: torch.device) -> None:
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    free = free_bytes(device)
     if needed > free:
         raise InputError(
             f"this fit needs about {needed / 1e9:.1f} GB and {device} has {free / 1e9:.1f} GB free: "
