@@ -8,7 +8,6 @@ It runs on a GPU if there is one. GETM_BENCHMARK_EDGES adds real graphs: edge fi
 import functools
 import os
 import statistics
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import torch
 
 from getm_scale.inputs import read_graph
 from getm_scale.profiling.graphs import random_links
-from getm_scale.profiling.measure import bandwidth
+from getm_scale.profiling.measure import bandwidth, best_seconds
 from getm_scale.profiling.peers import installed_peers
 from getm_scale.profiling.survey import available_backends
 from getm_scale.profiling.workloads import BEST_MIX, TRAFFIC, Problem
@@ -94,17 +93,15 @@ def times(say):
 
 
 def fastest_run(benchmark, workload):
-    """One run to warm up, then at least two, for about a quarter of a second."""
+    """The fastest of at least three runs, and of up to a hundred more that fit in half a second."""
 
     def run():
         workload()
         torch.get_device_module(DEVICE).synchronize()
 
-    run()
-    started = time.perf_counter()
-    run()
-    benchmark.pedantic(run, rounds=max(2, min(200, int(0.25 / (time.perf_counter() - started)))))
-    return benchmark.stats.stats.min
+    first_two = best_seconds(workload, DEVICE, 0)
+    benchmark.pedantic(run, rounds=max(1, min(100, int(0.5 / first_two))))
+    return min(first_two, benchmark.stats.stats.min)
 
 
 @pytest.mark.parametrize(("kernel", "name"), CONTESTS)

@@ -110,6 +110,13 @@ def test_a_buffer_is_reused_only_after_its_last_view_has_gone():
     assert not reused.any()
 
 
+def test_spare_buffers_stay_within_their_limit(monkeypatch):
+    monkeypatch.setattr(buffers, "SPARE_BYTES", 3_000_000)
+    outputs = [buffers.allocate(1 << 18, dtype=torch.float32) for _ in range(5)]
+    outputs.clear()
+    assert 0 < sum(map(len, buffers.spare_buffers)) <= 3_000_000
+
+
 @pytest.mark.parametrize("n_columns", [300, 90_000], ids=["into copies", "into owned rows"])
 def test_scattered_sums_are_the_same_from_run_to_run(monkeypatch, n_columns):
     columns = (torch.rand(200_000) ** 4 * n_columns).int()

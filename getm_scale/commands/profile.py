@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from getm_scale.commands._figures import add_figure_arguments, check_figure_paths
 from getm_scale.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,9 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     cases.add_argument("--bfloat16", action="store_true", help="give our kernels bfloat16 rows; peers keep float32")
     cases.add_argument("--seconds", type=float, default=0.1, help="to spend repeating each timing (default: 0.1)")
 
-    output = parser.add_argument_group("output")
-    output.add_argument("--json", type=Path, metavar="FILE", help="also write every figure to FILE")
-    output.add_argument("--plot", type=Path, metavar="FILE", help="draw throughput against width: .png, .svg or .pdf")
+    add_figure_arguments(parser, "throughput against width")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,11 +51,7 @@ def run(args: argparse.Namespace) -> None:
     from getm_scale.profiling import display, peers, survey, workloads
     from getm_scale.progress import logged_stages
 
-    for path in filter(None, (args.json, args.plot)):
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"--plot must end in .png, .svg or .pdf, not {args.plot.name}")
+    check_figure_paths(args)
     device = choose_device(args.device)
     choices = {
         "kernels": _chosen("--kernels", args.kernels, list(workloads.KERNELS)),
