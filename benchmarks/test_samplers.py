@@ -43,7 +43,7 @@ def test_ours(benchmark, links, name, request):
     benchmark.group = request.node.callspec.id.removesuffix(f"-{name}")
     sampler = make_sampler(name, Csr.from_scipy(links + scipy.sparse.eye_array(links.shape[0], dtype=bool)))
     seeds, generator = batches(links.shape[0]), torch.Generator().manual_seed(0)
-    benchmark.pedantic(lambda: sampler.sample(next(seeds), FANOUTS, generator), rounds=30, warmup_rounds=3)
+    benchmark.pedantic(lambda: sampler.sample(next(seeds), FANOUTS, generator), rounds=20, warmup_rounds=3)
 
 
 @pytest.mark.parametrize("index", ["int32", "int64"])
@@ -54,4 +54,4 @@ def test_dgl_neighbor_sampler(benchmark, links, index, request):
     parts = (links.indptr, links.indices, np.empty(0))
     graph = dgl.graph(("csc", tuple(torch.from_numpy(part.astype(index)) for part in parts)))
     sampler, seeds = dgl.dataloading.NeighborSampler(FANOUTS, fused=True), batches(links.shape[0])
-    benchmark.pedantic(lambda: sampler.sample_blocks(graph, next(seeds).to(graph.idtype)), rounds=30, warmup_rounds=3)
+    benchmark.pedantic(lambda: sampler.sample_blocks(graph, next(seeds).to(graph.idtype)), rounds=20, warmup_rounds=3)

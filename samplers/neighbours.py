@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,8 +47,8 @@ class NeighbourSampler(ABC):
         if min(fanouts, default=1) < 1:
             raise InputError(f"fan-outs must be at least 1, not {list(fanouts)}")
         seeds = seeds.long().contiguous()
-        if seeds.is_cpu and len(seeds) and not 0 <= int(seeds.min()) <= int(seeds.max()) < self.matrix.n_rows:
-            raise InputError(f"seeds must lie between 0 and {self.matrix.n_rows - 1}")
+        if seeds.is_cpu:  # elsewhere a check would wait for the device
+            self._check_seeds(seeds.numpy())
         blocks = []
         for fanout in fanouts:
             indptr, entries, scale = self._pick(seeds, min(fanout, max(self._most_neighbours, 1)), generator)
@@ -55,6 +56,14 @@ class NeighbourSampler(ABC):
             blocks.append(Block(nodes, Csr(indptr, columns, len(nodes), values), entries, scale))
             seeds = nodes
         return blocks
+
+    def _check_seeds(self, seeds: np.ndarray) -> None:
+        if len(seeds) and not 0 <= seeds.min() <= seeds.max() < self.matrix.n_rows:
+            raise InputError(f"seeds must lie between 0 and {self.matrix.n_rows - 1}")
+        table, positions = self._local_ids.numpy(), np.arange(len(seeds))
+        table[seeds] = positions
+        if (table[seeds] != positions).any():
+            raise InputError("seeds must be distinct")
 
     @abstractmethod
     def _pick(self, seeds: Tensor, fanout: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:

@@ -134,10 +134,7 @@ def _gather(
 def _number(part: int, n_parts: int, seeds: ndarray, reached: ndarray, nodes: ndarray, table: ndarray) -> None:
     count = 0
     for seed in seeds:
-        bit = uint64(1) << uint64(seed & 63)
-        if not reached[seed >> 6] & bit:  # its self-loop set the bit, so it was met before
-            raise ValueError("seeds must be distinct")
-        reached[seed >> 6] ^= bit
+        reached[seed >> 6] ^= uint64(1) << uint64(seed & 63)  # which its self-loop set
         nodes[count], table[seed] = seed, count
         count += 1
     for word in range(len(reached)):
