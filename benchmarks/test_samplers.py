@@ -54,4 +54,14 @@ def test_dgl_neighbor_sampler(benchmark, links, index, request):
     parts = (links.indptr, links.indices, np.empty(0))
     graph = dgl.graph(("csc", tuple(torch.from_numpy(part.astype(index)) for part in parts)))
     sampler, seeds = dgl.dataloading.NeighborSampler(FANOUTS, fused=True), batches(links.shape[0])
-    benchmark.pedantic(lambda: sampler.sample_blocks(graph, next(seeds).to(graph.idtype)), rounds=20, warmup_rounds=3)
+
+    def sample():
+        # With 32-bit ids DGL 1.1.3 leaves stale entries in its relabelling table, and later blocks name wrong nodes.
+        if index == "int32":
+            for tables in sampler.mapping.values():
+                tables[0].view(torch.int32)[: links.shape[0]].fill_(-1)
+        return sampler.sample_blocks(graph, next(seeds).to(graph.idtype))[2][0]
+
+    block = benchmark.pedantic(sample, rounds=20, warmup_rounds=3)
+    _, columns, order = block.adj_tensors("csc")
+    assert (block.srcdata[dgl.NID][columns].numpy() == links.indices[block.edata[dgl.EID][order]]).all()
