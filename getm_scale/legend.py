@@ -17,14 +17,14 @@ from getm_scale.storage import read_json, write_json
 NAMES_FILE = "names.json"
 WORDS_IN_NAME = 3
 NO_CLUSTER_NAME, NO_CLUSTER_COLOUR = "no cluster", "#b8bec6"
-CLUSTER_COLOURS = (
-    "#3b73c4 #ee8422 #3a9e57 #d8434e #8e62c9 #1fa9b8 #e273b6 #96643f #a9b324 #28407e "
-    "#f2bb2b #15695c #94224e #79b4ee #f29583 #76cf8f #5a3590 #6c7a89 #c5a3ea #b4500f"
-).split()
-TOPIC_COLOURS = (
-    "#5b8e9e #d9a55b #9a7fb3 #86a96b #cf7f72 #5f6fa8 #b9b36a #b5678f #62b3a0 #8a6f5c "
-    "#9fc3de #e8c4a0 #46695a #c9b4d9 #8c4a4a #b9d6a3 #3f4f6b #e3a9bb #7d7a3a #9aa3ad"
-).split()
+CLUSTER_COLOURS = [
+    "#3b73c4", "#ee8422", "#3a9e57", "#d8434e", "#8e62c9", "#1fa9b8", "#e273b6", "#96643f", "#a9b324", "#28407e",
+    "#f2bb2b", "#15695c", "#94224e", "#79b4ee", "#f29583", "#76cf8f", "#5a3590", "#6c7a89", "#c5a3ea", "#b4500f",
+]  # fmt: skip
+TOPIC_COLOURS = [
+    "#5b8e9e", "#d9a55b", "#9a7fb3", "#86a96b", "#cf7f72", "#5f6fa8", "#b9b36a", "#b5678f", "#62b3a0", "#8a6f5c",
+    "#9fc3de", "#e8c4a0", "#46695a", "#c9b4d9", "#8c4a4a", "#b9d6a3", "#3f4f6b", "#e3a9bb", "#7d7a3a", "#9aa3ad",
+]  # fmt: skip
 
 
 @dataclass

@@ -80,7 +80,7 @@ def rows_by_id(results: Results, wanted: list[str]) -> dict[str, int]:
 
 
 def confusion(results: Results, clusters: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The commonest labels, and (labels, given clusters) counts of nodes, with labels in order of their main cluster."""
+    """The commonest labels, and (labels, given clusters) counts of nodes. Labels are in order of main cluster."""
     if "label" not in results.nodes.column_names:
         return [], np.zeros((0, len(clusters)), int)
     known = results.nodes.select(["label", "cluster"]).drop_null()

@@ -103,16 +103,18 @@ function drawHierarchy(chart) {
     data.branching.reduceRight((rest, children) => (path.unshift(rest % children), Math.floor(rest / children)), number);
     for (let depth = 0; depth <= path.length; depth++) {
       const id = ["all", ...path.slice(0, depth)].join("."), isLeaf = depth === path.length;
-      const label = isLeaf ? `<b>${number}</b><br>${name.split(", ").map((word) => plain(word)).join("<br>")}` : id.replace("all.", "branch ");
-      const box = { label, size: 0, colour: isLeaf ? colour : ["#ffffff", "#e1e5ea", "#f5f6f8"][Math.min(depth, 2)], number: isLeaf ? number : null };
-      if (!boxes.has(id)) boxes.set(id, box);
+      const lines = [`<b>${number}</b>`, ...name.split(", ").map((word) => plain(word))];
+      const leaf = { label: lines.join("<br>"), colour, ink: "white", number };
+      const branch = { label: id.replace("all.", "branch "), colour: depth % 2 ? RULE : "white", ink: INK, number: null };
+      if (!boxes.has(id)) boxes.set(id, { size: 0, ...(isLeaf ? leaf : branch) });
       boxes.get(id).size += size;
     }
   });
   const ids = [...boxes.keys()], column = (name) => ids.map((id) => boxes.get(id)[name]);
   const trace = {
     type: "treemap", ids, parents: ids.map((id) => id.split(".").slice(0, -1).join(".")), branchvalues: "total",
-    labels: column("label"), values: column("size"), marker: { colors: column("colour") }, textfont: { size: 13 },
+    labels: column("label"), values: column("size"), marker: { colors: column("colour") },
+    textfont: { size: 14, color: column("ink") },
   };
   return draw(chart, [trace], { height: 480 }, ({ id }) => {
     const { label, size, number } = boxes.get(id);

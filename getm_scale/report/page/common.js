@@ -57,6 +57,7 @@ function axis(settings = {}) {
 /** Draw a chart whose tooltip holds the nodes that tip(point) returns. */
 async function draw(chart, traces, layout, tip) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: SOFT };
+  if (layout.height) chart.style.height = `${layout.height}px`; // a resized chart takes the size of its element
   await Plotly.newPlot(
     chart,
     traces.map((trace) => ({ hoverinfo: "none", ...trace })),

@@ -12,7 +12,7 @@ nodes.cluster.forEach((number, point) => {
   pointsOfCluster.get(number).push(point);
 });
 const folded = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-const markerSize = nodes.id.length > 5000 ? 4 : nodes.id.length > 500 ? 5.5 : 9;
+const markerSize = Math.max(2.5, Math.min(0.45 * Math.sqrt((mapChart.clientWidth * mapChart.clientHeight) / nodes.id.length), 9));
 let searchable;
 
 function searchHits() {
@@ -59,7 +59,8 @@ function mapLabels() {
   for (const number of numbers.sort((a, b) => clusterOf(b).size - clusterOf(a).size)) {
     const { name, colour } = clusterOf(number);
     const spot = densestSpot(pointsOfCluster.get(number));
-    const short = numbers.length > 20 || width < 500 ? name.split(", ")[0] : name;
+    const crowded = numbers.length > 20 || width < 500;
+    const short = name.split(", ").slice(0, crowded ? 1 : name.length > 28 ? 2 : 3).join(", ");
     for (const text of [plain(short, 28), ""]) {
       const half = (12 + 6 * (`${number}`.length + text.length)) / width / 2;
       const box = { x: Math.min(Math.max(spot.x, half - 0.02), 1.02 - half), y: spot.y, half };
@@ -114,6 +115,13 @@ function clusterDetails(number) {
   ];
 }
 
+function legendEntry(number) {
+  const { name, size, words } = clusterOf(number);
+  const more = words.split(" ").filter((word) => !name.split(", ").includes(word));
+  const hasRoom = data.listed.length <= 16;
+  return [line(clusterTag(number), count(size)), ...(hasRoom ? [element("p", { class: "more" }, more.join(", "))] : [])];
+}
+
 function panelContent(hits) {
   const back = element("button", { class: "back", "data-cluster": "" }, "← All clusters");
   if (hits) {
@@ -121,7 +129,7 @@ function panelContent(hits) {
     const heading = `${count(hits.length)} found on the map${listed}`;
     return [back, element("h3", {}, heading), ...hits.slice(0, HITS_LISTED).map(nodeButton)];
   }
-  if (view.cluster === null) return data.listed.map((number) => line(clusterTag(number), count(clusterOf(number).size)));
+  if (view.cluster === null) return data.listed.flatMap(legendEntry);
   return [back, ...(view.point === null ? [] : [nodeCard(view.point)]), ...clusterDetails(view.cluster)];
 }
 
