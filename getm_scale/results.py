@@ -29,10 +29,13 @@ class Results:
     tables: dict[str, pa.Table]  # each is also written as NAME.csv
     metrics: dict[str, Any]
 
-    def write(self, run: Path) -> None:
-        """The CSV files and metrics.json for people, and results/ for reading back."""
+    def write_assignments(self, run: Path) -> None:
         write_csv(run / "assignments.csv", self.nodes.select(ASSIGNMENT_COLUMNS))
         (run / "metrics.json").write_text(json.dumps(self.metrics, indent=1) + "\n")
+
+    def write(self, run: Path) -> None:
+        """The CSV files and metrics.json for people, and results/ for reading back."""
+        self.write_assignments(run)
         (run / "results").mkdir()
         for name, table in {"nodes": self.nodes, **self.tables}.items():
             pq.write_table(table, run / "results" / f"{name}.parquet", use_dictionary=False, write_page_checksum=True)

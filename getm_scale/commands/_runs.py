@@ -75,7 +75,9 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
         _remove_checkpoints(checkpoints)
     with logged_stages(estimator.verbose) as log:
         with torch.profiler.profile() if profile else nullcontext() as profiler:
-            estimator.fit(graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds)
+            estimator.fit(
+                graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds
+            )
         with stage("writing"), publishing(args.out, args.overwrite) as folder:
             estimator.write(folder)
             write_report(estimator, folder / REPORT_FILE, args.out.resolve().name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -42,28 +42,32 @@ def seeded_generator(device: torch.device, *keys: int) -> torch.Generator:
     return torch.Generator(device).manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
 
 
+def run_epoch(task: Task, epoch: int, seed: int, on_step: Callable[[], object] = lambda: None) -> dict[str, float]:
+    generator = seeded_generator(task.device, seed, epoch + 1)
+    losses = []  # read once an epoch, so that steps never wait for a GPU
+    for loss in task.losses(epoch, generator):
+        loss.backward()
+        for optimizer in task.optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.detach())
+        on_step()
+    record = {"epoch": epoch + 1, "loss": float(torch.stack(losses).mean())}
+    if math.isfinite(record["loss"]):
+        with torch.no_grad():
+            record |= task.end_epoch(epoch, generator)
+    if not all(map(math.isfinite, record.values())):
+        raise DivergedError(f"the loss stopped being finite in epoch {epoch + 1}: lower the learning rate")
+    return record
+
+
 def train(task: Task, seed: int, checkpoints: Checkpoints | None = None, name: str = "training") -> History:
     """Run the task's epochs. ``name`` tells this run's checkpoint from others of the same job."""
     history = checkpoints.restore(name, task, task.optimizers) if checkpoints else []
     with stage("training", total=task.epochs * task.steps_per_epoch) as bar:
         bar.update(len(history) * task.steps_per_epoch)
         for epoch in range(len(history), task.epochs):
-            generator = seeded_generator(task.device, seed, epoch + 1)
-            total = torch.zeros((), device=task.device)  # read once an epoch, so that steps never wait for a GPU
-            for loss in task.losses(epoch, generator):
-                loss.backward()
-                for optimizer in task.optimizers:
-                    optimizer.step()
-                    optimizer.zero_grad()
-                total += loss.detach()
-                bar.update()
-            record = {"epoch": epoch + 1, "loss": float(total) / task.steps_per_epoch}
-            if math.isfinite(record["loss"]):
-                with torch.no_grad():
-                    record |= task.end_epoch(epoch, generator)
-            if not all(map(math.isfinite, record.values())):
-                raise DivergedError(f"the loss stopped being finite in epoch {epoch + 1}: lower the learning rate")
-            history.append(record)
+            history.append(run_epoch(task, epoch, seed, bar.update))
             if checkpoints:
                 checkpoints.save_if_due(name, task, task.optimizers, history)
     return history

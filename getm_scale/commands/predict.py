@@ -1,0 +1,41 @@
+"""Place the nodes of any graph in the clusters of a fitted run."""
+
+import argparse
+from pathlib import Path
+from typing import cast
+
+from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
+from getm_scale.commands._runs import add_output_arguments
+from getm_scale.folders import check_destination, publishing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run, or its model folder")
+    add_input_arguments(parser, word_options=False)
+    add_output_arguments(parser)
+    parser.add_argument("--device", help="torch device (default: cuda if there is one)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from getm_scale.errors import InputError
+    from getm_scale.estimators.getm import GETM
+    from getm_scale.estimators.loading import load
+    from getm_scale.estimators.vgraph import VGraph
+    from getm_scale.progress import logged_stages
+    from getm_scale.summary import describe_input, describe_scores
+
+    if args.out.resolve() == args.run.resolve() or (args.out / "model").exists():
+        raise InputError(f"{args.out} holds a fitted model, which predictions would replace: name another folder")
+    check_destination(args.out, args.overwrite)
+    model = load(args.run, results=False, device=args.device)
+    if not isinstance(model, GETM):
+        cast(VGraph, model).predict(None)  # which explains why it cannot
+    model.check_can_place()
+    with logged_stages(not args.quiet):
+        results = model.place(
+            graph_from_arguments(args, vocabulary=model.vocabulary_, text_options=model.facts_["text_options"])
+        )
+    with publishing(args.out, args.overwrite) as folder:
+        results.write_assignments(folder)
+    if not args.quiet:
+        print(*describe_input(results.metrics), describe_scores(results.metrics), sep="\n")

@@ -1,0 +1,66 @@
+"""Finding a few directions in which a corpus, or any table, varies most."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from getm_scale import ops
+from getm_scale.csr import Csr
+
+POWER_ITERATIONS = 4
+SPARE_DIRECTIONS = 16
+DIAGONAL_REMOVED = 0.9
+RARE_WORD_SHRINKAGE = 10  # documents
+
+
+def cooccurrence_axes(tfidf: Csr, most: int, generator: torch.Generator) -> Tensor:
+    """(V, at most ``most``) leading eigenvectors of TF-IDFᵀ TF-IDF, by randomised subspace iteration.
+
+    This is an SVD with most of that matrix's diagonal removed. The diagonal is each word's own noise, through which
+    the commonest words would take an axis each. A little stays, so that one-word documents still have axes.
+    """
+    ones = torch.ones(tfidf.n_rows, 1, device=tfidf.device)
+    diagonal = ops.spmm_transposed(tfidf.with_values(tfidf.values_or_ones().square()), ones)
+
+    def multiply(vectors: Tensor) -> Tensor:
+        return ops.spmm_transposed(tfidf, ops.spmm(tfidf, vectors)).addcmul_(diagonal, vectors, value=-DIAGONAL_REMOVED)
+
+    subspace = torch.randn(tfidf.n_columns, most + SPARE_DIRECTIONS, generator=generator, device=tfidf.device)
+    for _ in range(POWER_ITERATIONS):
+        subspace = torch.linalg.qr(multiply(subspace)).Q.contiguous()
+    energies, axes = _descending_eigenpairs(subspace.T @ multiply(subspace))
+    axes = subspace @ axes[:, :most]
+    return axes[:, energies[:most].abs() > 1e-6 * energies[0]]
+
+
+def rare_word_axes(tfidf: Csr, idf: Tensor, axes: Tensor) -> Tensor:
+    """The same axes with each word placed at the mean of its documents, and with the same spread of documents.
+
+    In an eigenvector a word's weight grows with its frequency, though a rare word tells just as much.
+    """
+    projected, present = ops.spmm(tfidf, axes), tfidf.with_values(None)
+    documents = ops.spmm_transposed(present, projected.new_ones(len(projected), 1))
+    means = ops.spmm_transposed(present, functional.normalize(projected)) / (documents + RARE_WORD_SHRINKAGE)
+    means /= idf[:, None]
+    again = ops.spmm(tfidf, means)
+    gram = (again.T @ again).double()
+    factor = torch.linalg.cholesky(gram + 1e-5 * gram.diagonal().max() * torch.eye(len(gram), device=gram.device))
+    return torch.linalg.solve_triangular(factor.T.float(), means, upper=True, left=False) * projected.norm(dim=0)
+
+
+def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean square along each principal axis, largest first, and the axes as columns."""
+    squares, axes = _descending_eigenpairs(rows.T @ rows / len(rows))
+    return squares.clamp(min=0), axes
+
+
+def half_whitening(variances: Tensor) -> Tensor:
+    """Gains that make weak directions visible, without making noise the equal of signal."""
+    return (variances + 1e-6 * variances[0] + 1e-12) ** -0.25
+
+
+def _descending_eigenpairs(symmetric: Tensor) -> tuple[Tensor, Tensor]:
+    values, vectors = torch.linalg.eigh(symmetric.double())
+    return values.flip(0).to(symmetric.dtype), vectors.flip(1).to(symmetric.dtype)

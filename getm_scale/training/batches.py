@@ -1,0 +1,54 @@
+"""The nodes, links and neighbourhoods that one step of GETM works on."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from getm_scale.csr import Csr
+from getm_scale.models.decoders import Pairs
+from getm_scale.samplers.pairs import sample_edges, sample_partners
+
+
+def relative_degrees(links: Csr, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Degrees over their mean, kept above zero so that they have a logarithm."""
+    degrees = links.row_lengths().to(dtype) + 0.5
+    return degrees / degrees.mean()
+
+
+def all_pairs(links: Csr, degrees: Tensor) -> Pairs:
+    """The whole graph loss, exactly."""
+    edges = links.entry_rows(), links.indices, degrees.new_ones(links.n_entries)
+    return Pairs(torch.arange(links.n_rows, device=links.device), degrees, slice(None), edges, None, 1.0)
+
+
+def sampled_pairs(
+    links: Csr, degrees: Tensor, seeds: Tensor, links_per_seed: int, n_partners: int, generator: torch.Generator
+) -> Pairs:
+    """An unbiased estimate of the seeds' share of the graph loss."""
+    rows, neighbours, weights = sample_edges(links, seeds, links_per_seed, generator)
+    partners, partner_weight = sample_partners(links.n_rows, n_partners, generator)
+    nodes, places = torch.cat([seeds, neighbours, partners]).unique(return_inverse=True)
+    seeds, neighbours, partners = places.split([len(seeds), len(neighbours), n_partners])
+    return Pairs(nodes, degrees[nodes], seeds, (rows, neighbours, weights.to(degrees.dtype)), partners, partner_weight)
+
+
+class FeatureDropout:
+    """Drops single features and whole channels of (n, channels, width) features.
+
+    Drawing a number for every feature would cost more than the layer, so masks are windows on one long sequence.
+    """
+
+    def __init__(self, feature_rate: float, channel_rate: float, generator: torch.Generator) -> None:
+        self.channel_rate, self.generator = channel_rate, generator
+        kept = torch.rand(1 << 16, generator=generator, device=generator.device) >= feature_rate
+        self.sequence = kept / ((1 - feature_rate) * (1 - channel_rate))
+
+    def __call__(self, features: Tensor) -> Tensor:
+        n_rows, n_channels, width = features.shape
+        # Window 0 is all zeros, and stands for a dropped channel.
+        windows = torch.cat([self.sequence.new_zeros(width), self.sequence]).unfold(0, width, 1)
+        draws = torch.rand(n_rows * n_channels, generator=self.generator, device=features.device)
+        starts = ((draws - self.channel_rate) / (1 - self.channel_rate) * (len(windows) - width - 1)).long() + width
+        masks = windows.index_select(0, starts * (draws >= self.channel_rate))
+        return masks.view_as(features).to(features.dtype).mul_(features)

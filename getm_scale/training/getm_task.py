@@ -1,0 +1,219 @@
+"""Training GETM: gradient steps on the ELBO, and an exact M-step from all nodes after each epoch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from getm_scale.csr import Csr
+from getm_scale.graph import Graph
+from getm_scale.models.decoders import Pairs
+from getm_scale.models.encoders import RADIUS, EncoderInputs, Posterior
+from getm_scale.models.getm import GetmModule, Terms
+from getm_scale.samplers.neighbours import Block, make_sampler
+from getm_scale.training.batches import FeatureDropout, all_pairs, relative_degrees, sampled_pairs
+from getm_scale.training.evidence import NodeEvidence
+from getm_scale.training.loop import Task
+from getm_scale.training.recipes import Recipe
+from getm_scale.training.row_optimizer import RowRmsProp
+
+ANCHOR_VARIANCE = 0.25
+MAX_RESEEDING_ROUNDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A graph made ready for training."""
+
+    graph: Graph
+    inputs: EncoderInputs
+    active: Tensor  # the nodes that have words or links. The others hold no evidence, and take no part.
+
+    def of_active(self, values: Tensor) -> Tensor:
+        return values if len(self.active) == len(values) else values[self.active]
+
+
+class GetmTask(Task):
+    """``means`` and ``log_variances`` are every node's posterior at the last M-step, which fixes γ until the next."""
+
+    means: Tensor
+    log_variances: Tensor
+    clusters: Tensor
+    term_sums: Tensor
+
+    def __init__(self, module: GetmModule, problem: Problem, start: Tensor, recipe: Recipe) -> None:
+        super().__init__()
+        self.module, self.problem, self.recipe, self.start = module, problem, recipe, start
+        self.device, self.epochs, like = start.device, recipe.epochs, module.graph_decoder.tau
+        links = problem.graph.links
+        self.degrees = relative_degrees(links, like.dtype)
+        self.full_batch = recipe.batch_size >= links.n_rows
+        self.steps_per_epoch = recipe.steps_per_epoch or math.ceil(len(problem.active) / recipe.batch_size)
+        self.all_pairs = all_pairs(links, self.degrees) if self.full_batch else None
+        self.sampler = None if self.full_batch else make_sampler(recipe.sampler, problem.inputs.adjacency)
+        self.register_buffer("means", like.new_zeros(links.n_rows, module.shape.latent))
+        self.register_buffer("log_variances", like.new_zeros(links.n_rows))
+        self.register_buffer("clusters", start.clone())
+        self.register_buffer("term_sums", like.new_zeros(len(Terms._fields)))
+        self.observe: Callable[[Tensor], dict[str, float]] = lambda clusters: {}  # adds figures to the history only
+        self.optimizers = self._make_optimizers()
+        self.full_rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in self.optimizers]
+
+    @torch.no_grad()
+    def anchor(self, generator: torch.Generator) -> None:
+        """Before the warm-up: spread the mixture's means over the sphere, and match τ to the graph's density."""
+        module, graph = self.module, self.problem.graph
+        mixture, n_clusters = module.mixture, module.shape.n_clusters
+        seeds = self._shuffled(generator)[: max(2048, 20 * n_clusters)]
+        means = self._encode(seeds, generator).means.double()
+        members = functional.one_hot(self.start[seeds], n_clusters).double()
+        centres = members.T @ (means - means.mean(0)) / members.sum(0).clamp(min=1)[:, None]
+        jitter = torch.randn(centres.shape, generator=generator, dtype=centres.dtype, device=self.device)
+        mixture.means.copy_(
+            RADIUS * functional.normalize(centres + 0.05 * (centres.square().mean().sqrt() + 1e-9) * jitter)
+        )
+        mixture.pi.copy_((members.sum(0) + 1) / (len(seeds) + n_clusters))
+        mixture.variances.fill_(ANCHOR_VARIANCE)
+        decoder = module.graph_decoder
+        decoder.position.weight.copy_(self.recipe.position_scale * torch.eye(module.shape.latent))
+        eta = decoder.position(mixture.means.to(self.means.dtype))
+        spread = 2 * self.recipe.position_scale**2 * RADIUS**2 / 4  # the squared distance expected inside a cluster
+        closeness = mixture.pi @ (-torch.cdist(eta, eta).square().double() - spread).exp() @ mixture.pi
+        decoder.tau.copy_(math.log((graph.links.n_entries + 1) / graph.n_nodes**2) - closeness.log())
+
+    def losses(self, epoch: int, generator: torch.Generator) -> Iterator[Tensor]:
+        recipe, graph, module = self.recipe, self.problem.graph, self.module
+        dropout = FeatureDropout(recipe.dropout, recipe.channel_dropout, generator) if recipe.dropout else None
+        evidence = None
+        if recipe.agreement_weight and epoch >= recipe.evidence_from:
+            evidence = NodeEvidence(graph.links, graph.counts, self.clusters, module.shape.n_clusters)
+        self.term_sums.zero_()
+        for step, seeds in enumerate(self._batches(generator)):
+            self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
+            pairs = self.all_pairs or sampled_pairs(
+                graph.links, self.degrees, seeds, recipe.links_per_seed, max(len(seeds) // 4, 8), generator
+            )
+            counts = graph.counts if self.full_batch else graph.counts.take_rows(seeds)
+            if recipe.word_presence:
+                counts = counts.with_values(None)
+            blocks = self._blocks(pairs.nodes, generator)
+            posterior = module.encoder(self.problem.inputs, blocks, dropout)
+            gamma = self._gamma(seeds, held=epoch < recipe.warm_up_epochs)
+            noise = module.draw_noise(len(pairs.nodes), len(seeds), generator)
+            terms = torch.stack(module(self.problem.inputs, posterior, pairs, counts, gamma, noise)) / len(seeds)
+            self.term_sums += terms.detach()
+            loss = sum(weight * term for weight, term in zip(recipe.term_weights, terms, strict=True))
+            if recipe.agreement_weight:
+                loss = loss + recipe.agreement_weight * self._disagreement(
+                    posterior, pairs, seeds, counts, gamma, evidence
+                )
+            yield loss
+
+    def end_epoch(self, epoch: int, generator: torch.Generator) -> dict[str, float]:
+        problem, mixture, warming_up = self.problem, self.module.mixture, epoch < self.recipe.warm_up_epochs
+        self.module.encoder.encode_all(problem.inputs, Posterior(self.means, self.log_variances))
+        active = problem.of_active(self.means), problem.of_active(self.log_variances)
+        mixture.m_step(*active, held=problem.of_active(self.start) if warming_up else None)
+        previous, self.clusters = self.clusters, mixture.assign(self.means, self.log_variances)[0]
+        reseeded = self._reseed() if self.recipe.reseeding and epoch + 1 >= self.recipe.warm_up_epochs else 0
+        terms = dict(zip(Terms._fields, (self.term_sums / self.steps_per_epoch).tolist(), strict=True))
+        moved = float((previous != self.clusters).float().mean())
+        return {
+            **terms,
+            "moved": moved,
+            "warm_up": int(warming_up),
+            "reseeded": reseeded,
+            **self.observe(self.clusters),
+        }
+
+    def _reseed(self) -> int:
+        """Give each cluster that has no node half of the most scattered one. Returns how many were reseeded."""
+        mixture, reseeded = self.module.mixture, 0
+        for _ in range(MAX_RESEEDING_ROUNDS):
+            clusters = self.problem.of_active(self.clusters)
+            sizes = clusters.bincount(minlength=len(mixture.pi))
+            if sizes.all():
+                break
+            means = self.problem.of_active(self.means)
+            centres = means.new_zeros(mixture.means.shape).index_add_(0, clusters, means) / sizes.clamp(min=1)[:, None]
+            scatter = means.new_zeros(len(sizes)).index_add_(0, clusters, (means - centres[clusters]).square().sum(1))
+            donors = [full for full in scatter.argsort(descending=True).tolist() if scatter[full] > 1e-8 * sizes[full]]
+            if not donors:  # fewer distinct nodes than clusters
+                break
+            for full, empty in zip(donors, (sizes == 0).nonzero()[:, 0].tolist(), strict=False):
+                mixture.split(full, empty, means[clusters == full])
+                reseeded += 1
+            self.clusters = mixture.assign(self.means, self.log_variances)[0]
+        return reseeded
+
+    def _disagreement(
+        self,
+        posterior: Posterior,
+        pairs: Pairs,
+        seeds: Tensor,
+        counts: Csr,
+        gamma: Tensor,
+        evidence: NodeEvidence | None,
+    ) -> Tensor:
+        """Our added term: the cross-entropy of a softened γ, from corrupted inputs, against the node's evidence."""
+        recipe, mixture = self.recipe, self.module.mixture
+        target = gamma.to(self.means.dtype)
+        if evidence:
+            logits = evidence.logits(seeds, counts) + recipe.start_pull * functional.one_hot(
+                self.start[seeds], len(mixture.pi)
+            )
+            target = target.lerp(logits.softmax(1).to(target.dtype), recipe.evidence_share)
+        self.module.sharpness.copy_(recipe.softness * mixture.pi @ mixture.variances)
+        logits = mixture.logits(posterior.means[pairs.seeds], posterior.log_variances[pairs.seeds].detach())
+        return functional.cross_entropy(logits * self.module.sharpness.clone(), target)
+
+    def _gamma(self, seeds: Tensor, held: bool) -> Tensor:
+        if held:
+            return functional.one_hot(self.start[seeds], self.module.shape.n_clusters)
+        return self.module.mixture.posterior(self.means[seeds], self.log_variances[seeds])
+
+    def _shuffled(self, generator: torch.Generator) -> Tensor:
+        active = self.problem.active
+        return active[torch.randperm(len(active), generator=generator, device=self.device)]
+
+    def _batches(self, generator: torch.Generator) -> list[Tensor]:
+        if self.all_pairs:
+            return [self.all_pairs.nodes] * self.steps_per_epoch
+        batches: list[Tensor] = []
+        while len(batches) < self.steps_per_epoch:
+            batches += self._shuffled(generator).tensor_split(
+                math.ceil(len(self.problem.active) / self.recipe.batch_size)
+            )
+        return batches[: self.steps_per_epoch]
+
+    def _blocks(self, nodes: Tensor, generator: torch.Generator) -> list[Block]:
+        fanouts = [self.recipe.fanout] * self.module.encoder.n_layers
+        return self.sampler.sample(nodes, fanouts, generator) if self.sampler else []
+
+    def _encode(self, nodes: Tensor, generator: torch.Generator) -> Posterior:
+        posterior = self.module.encoder(self.problem.inputs, self._blocks(nodes, generator))
+        return posterior if self.sampler else Posterior(*(values[nodes] for values in posterior))
+
+    def _make_optimizers(self) -> list[torch.optim.Optimizer]:
+        module, recipe = self.module, self.recipe
+        topics = module.topic_decoder
+        words = [topics.alpha, topics.rho, *([] if topics.word_bias is None else [topics.word_bias])]
+        tables = list(module.encoder.parameters()) if module.shape.paper and not self.full_batch else []
+        apart = {id(parameter) for parameter in words + tables}
+        groups = [
+            {"params": [each for each in module.parameters() if id(each) not in apart], "lr": recipe.learning_rate},
+            {"params": [each for each in words if each.requires_grad], "lr": recipe.topic_learning_rate},
+        ]
+        adam = torch.optim.Adam(groups, fused=self.device.type in ("cpu", "cuda"))
+        return [adam, RowRmsProp(tables, recipe.table_learning_rate)] if tables else [adam]
+
+    def _set_rates(self, progress: float) -> None:
+        """Constant for the first half of training, then falling to nothing."""
+        for optimizer, rates in zip(self.optimizers, self.full_rates, strict=True):
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate * min(1, 2 * (1 - progress))

@@ -1,0 +1,106 @@
+"""Starting the topic decoder from a non-negative factorisation of TF-IDF."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from getm_scale import ops
+from getm_scale.csr import Csr
+from getm_scale.models.decoders import TopicDecoder, TopicResidual
+from getm_scale.training.kmeans import kmeans
+
+SAMPLED_DOCUMENTS = 20_000
+FACTORISATION_SWEEPS = 20
+TOP_WORDS = 10
+SHARED_WORDS_OF_DUPLICATES = 5
+KNOB = dict(scale=5, floor=0.02, em=5, bgshare=1, tfloor=0.01)
+
+
+def factorise(tfidf: Csr, text_features: Tensor, n_topics: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """TF-IDF ≈ documents (n, T) times words (V, T)ᵀ, by alternating least squares from a k-means partition."""
+    groups = kmeans(functional.normalize(text_features[:, : 2 * n_topics + 2]), n_topics, generator, restarts=2)
+    # Held as (T, n) and (T, V), since the updates go topic by topic.
+    documents = functional.one_hot(groups, n_topics).T.float().contiguous()
+    words = documents.new_zeros(n_topics, tfidf.n_columns)
+    for _ in range(FACTORISATION_SWEEPS):
+        _improve(words, documents, ops.spmm_transposed(tfidf, documents.T))
+        _improve(documents, words, ops.spmm(tfidf, words.T))
+    return documents.T, words.T
+
+
+def _improve(factor: Tensor, other: Tensor, products: Tensor) -> None:
+    gram = other @ other.T
+    scale = gram.diagonal().clamp(min=1e-12)[:, None]
+    for row, weights, target in zip(factor, gram / scale, (products.T / scale).contiguous(), strict=True):
+        row.add_(torch.addmv(target, factor.T, weights, alpha=-1)).clamp_(min=0)
+
+
+def distinct_topics(documents: Tensor, words: Tensor) -> list[int]:
+    """The topics, heaviest first, whose top words are mostly not those of a heavier one."""
+    mass = documents.sum(0) * words.sum(0)
+    top = words.topk(min(TOP_WORDS, len(words)), dim=0)
+    heads = [set(rows[values > 0].tolist()) for values, rows in zip(top.values.T, top.indices.T, strict=True)]
+    kept: list[int] = []
+    for topic in mass.argsort(descending=True, stable=True).tolist():
+        if not kept or (
+            mass[topic] > 0 and all(len(heads[topic] & heads[other]) < SHARED_WORDS_OF_DUPLICATES for other in kept)
+        ):
+            kept.append(topic)
+    return kept
+
+
+def topic_probabilities(counts: Csr, documents: Tensor, words: Tensor, background: bool) -> tuple[Tensor, Tensor]:
+    """θ and βᵀ from the factors. The background topic, and θ, are fitted by a few rounds of EM."""
+    overall = ops.spmm_transposed(counts, documents.new_ones(counts.n_rows, 1)) + 0.1
+    overall /= overall.sum()
+    theta = functional.normalize(documents * words.sum(0) + 1e-6, p=1)
+    beta = functional.normalize(functional.normalize(words, p=1, dim=0) + KNOB["floor"] * overall, p=1, dim=0)
+    if background:
+        theta = torch.cat([theta + KNOB["tfloor"], torch.full_like(theta[:, :1], KNOB["bgshare"])], 1)
+        beta = torch.cat([beta, overall], 1)
+    for _ in range(KNOB["em"]):
+        ratios = counts.with_values(counts.values_or_ones() / ops.sddmm(counts, theta, beta))
+        if background:
+            expected = beta[:, -1] * ops.spmm_transposed(ratios, theta[:, -1:])[:, 0] + 0.1
+        theta = functional.normalize(theta * ops.spmm(ratios, beta) + 0.1, p=1)
+        if background:
+            beta[:, -1] = expected / expected.sum()
+    return theta, beta
+
+
+@torch.no_grad()
+def start_topics(decoder: TopicDecoder, beta: Tensor, word_vectors: Tensor | None) -> None:
+    """Set α and ρ so that softmax(αᵀρ) is the given βᵀ (V, topics), or as near to it as the word vectors allow."""
+    n_topics, logits = len(decoder.alpha), beta.log()
+    if decoder.word_bias is not None:
+        decoder.word_bias.copy_(logits[:, -1])
+        logits = logits[:, :-1] - logits[:, -1:]
+    if word_vectors is None:
+        decoder.rho[:, :n_topics] = logits / KNOB["scale"]
+        decoder.alpha.copy_(KNOB["scale"] * torch.eye(*decoder.alpha.shape))
+        return
+    decoder.rho.copy_(word_vectors / word_vectors.norm(dim=1).mean())
+    decoder.alpha.zero_()
+    optimizer = torch.optim.LBFGS([decoder.alpha], max_iter=40, line_search_fn="strong_wolfe")
+
+    def cross_entropy() -> Tensor:
+        loss = -torch.xlogy(beta.T, decoder.beta().clamp(min=1e-30)).sum()
+        (decoder.alpha.grad,) = torch.autograd.grad(loss, decoder.alpha)
+        return loss
+
+    optimizer.step(cross_entropy)
+    decoder.alpha.grad = None
+
+
+@torch.no_grad()
+def start_proportions(decoder: TopicDecoder, residual: TopicResidual, theta: Tensor, text_features: Tensor) -> None:
+    """Ridge regression of log θ on the documents' features."""
+    targets = theta.log()
+    targets -= targets.mean(1, keepdim=True)
+    decoder.proportions.weight.zero_()
+    decoder.proportions.bias.copy_(targets.mean(0))
+    gram = text_features.T @ text_features + 10 * torch.eye(text_features.shape[1], device=theta.device)
+    residual.shift.weight.copy_(torch.linalg.solve(gram, text_features.T @ (targets - targets.mean(0))).T)
+    residual.shift.bias.zero_()
