@@ -27,7 +27,7 @@ class VGraphOptions(Options):
     smoothness: float = option(0.0, "λ, the weight of community smoothness; above 0 is vGraph+", parse=float, minimum=0)
     width: int | None = option(None, "length of the embeddings (default: 32 to 128, by the communities)", minimum=2)
     epochs: int | None = option(None, "passes over the links (default: 10 to 100 steps' worth, by size)", minimum=0)
-    batch_size: int | None = option(None, "links in a step (default: one for each node, or 262144 if more)", minimum=1)
+    batch_size: int | None = option(None, "links in a step (default: two for each node, or 262144 if more)", minimum=1)
     learning_rate: float = option(0.3, "the most that one step changes a logit", parse=float, minimum=0)
     truth: str | None = option(None, "file of known communities, one a line, which only adds F1 and Jaccard", parse=str)
 

@@ -150,6 +150,12 @@ def test_sampled_edges_weigh_one_on_average():
     np.testing.assert_allclose(mean, links.to_scipy().toarray(), rtol=0.15)
 
 
+def test_sampling_edges_off_the_cpu_never_reads_a_result():
+    # Meta tensors hold no data, so anything that would wait for a GPU fails on them.
+    parts = sample_edges(random_links(30).to("meta"), torch.arange(8, device="meta"), 3, seeded(0))
+    assert [part.shape for part in parts] == [(24,)] * 3
+
+
 def test_a_graph_without_links_gives_no_edges():
     links = Csr.from_scipy(scipy.sparse.csr_array((4, 4)))
     assert [len(part) for part in sample_edges(links, torch.arange(4), 3, seeded(0))] == [0, 0, 0]

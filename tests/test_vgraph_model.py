@@ -89,6 +89,14 @@ def test_a_training_run_follows_the_reference():
     torch.testing.assert_close(task.model.state_dict(), dense.state_dict(), rtol=1e-5, atol=1e-5)
 
 
+def test_a_step_off_the_cpu_never_reads_a_result():
+    # Meta tensors hold no data, so anything that would wait for a GPU fails on them.
+    _, task = twins((3, 2), smoothness=1.0)
+    model = task.model.to("meta")
+    model(task.ends.to("meta"), task.smoothing.to("meta")).backward()
+    assert all(weights.grad.is_meta for weights in model.parameters())
+
+
 def assert_unbiased(estimates, expected):
     estimates = torch.stack(estimates)
     assert 0 < estimates.std() / len(estimates) ** 0.5 < 0.01

@@ -26,7 +26,7 @@ from getm_scale.progress import stage
 from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.loop import seeded_generator, train
 from getm_scale.training.vgraph import VGraphTask
-from getm_scale.training.vgraph_start import VIEW_WIDTH, starting_paths
+from getm_scale.training.vgraph_start import starting_paths
 from getm_scale.vgraph_options import VGraphOptions
 
 
@@ -77,8 +77,7 @@ class VGraph(VGraphOptions, GraphEstimator):
         if n_leaves > graph.n_nodes:
             raise InputError(f"{n_leaves:,} communities are more than the graph's {graph.n_nodes:,} nodes")
         # Two embeddings with their gradients and Adam's moments, a spare, and the tables of one step.
-        training = 10 * self._width() + 8 * n_leaves
-        return 4 * graph.n_nodes * max(training, 5 * VIEW_WIDTH[0]) + 64 * graph.n_links
+        return 4 * graph.n_nodes * (10 * self._width() + 8 * n_leaves) + 64 * graph.n_links
 
     def _identify(self, graph: Graph) -> str:
         # Texts never reach the model, so a checkpoint stays good when they change.

@@ -29,9 +29,9 @@ class VGraphTask(Task):
         self.ends = torch.stack([rows[is_upper], links.indices[is_upper]], 1)  # (E, 2): each link once
         self.smoothing = options.smoothness * jaccard_overlap(links)[is_upper] if options.smoothness else None
 
-        # Every step normalises p(c|z) over all nodes, so a batch of fewer edges than nodes would save little.
+        # Every step normalises p(c|z) over all nodes, which costs about as much as two edges a node.
         n_links, (n_communities, width) = len(self.ends), model.communities.shape
-        self.steps_per_epoch = math.ceil(n_links / (options.batch_size or max(LEAST_BATCH, links.n_rows)))
+        self.steps_per_epoch = math.ceil(n_links / (options.batch_size or max(LEAST_BATCH, 2 * links.n_rows)))
         self.batch_size = math.ceil(n_links / self.steps_per_epoch)
         steps = max(STEPS[0], min(TRAINING_WORK / (self.batch_size * (n_communities + width)), STEPS[1]))
         self.epochs = max(1, round(steps / self.steps_per_epoch)) if options.epochs is None else options.epochs
