@@ -77,6 +77,7 @@ def gather(model: GraphEstimator, map_nodes: int) -> dict[str, Any]:
         "clusters": clusters,
         "unassigned": {"name": NO_CLUSTER_NAME, "colour": NO_CLUSTER_COLOUR},
         "topics": [{"name": topic["name"], "colour": topic["colour"]} for topic in topics],
+        "text_length": TEXT_LENGTH,
         "listed": listed.tolist(),
         "charted": charted.tolist(),
         "charted_topics": charted_topics.tolist(),

@@ -42,10 +42,11 @@ def training_curves(results: Results) -> dict[str, Curve]:
 
 
 def selection_curves(results: Results) -> list[Curve]:
-    """The criterion that chose K, and the negative ELBO by K and by T, as far as the run has them."""
+    """The curves that chose K, and the negative ELBO by K and by T, as far as the run has them."""
     chosen, sources = results.metrics, []
     if "k_curve" in results.tables:
         sources.append(("Criterion that chose K", results.tables["k_curve"], "clusters", "criterion"))
+        sources.append(("Joint log-likelihood J behind it", results.tables["k_curve"], "clusters", "j"))
     if "elbo_curves" in results.tables:
         for varied, fixed in (("clusters", "topics"), ("topics", "clusters")):
             table = results.tables["elbo_curves"].filter(pc.field(fixed) == chosen[fixed])

@@ -13,6 +13,7 @@ from getm_scale.report.sampling import largest
 from getm_scale.results import Results
 
 MOST_LABELS = 50
+CHUNK_ROWS = 1 << 13
 ID_SEPARATOR = " | "  # in the column typical_nodes
 
 
@@ -40,19 +41,29 @@ def strongest_pairs(results: Results, n_pairs: int, n_bridges: int) -> list[Pair
     pair_of = np.zeros((side, side), np.int8)
     for number, row in enumerate(strongest, 1):
         pair_of[row["cluster"] + 1, row["other"] + 1] = pair_of[row["other"] + 1, row["cluster"] + 1] = number
-    groups = (results.nodes["cluster"].to_numpy() + 1).astype(np.int32)
-    indptr = results.links.indptr.numpy()
-    cells = np.repeat(groups * side, np.diff(indptr))
-    cells += groups[results.links.indices.numpy()]
-    pair_of_entry = pair_of.ravel()[cells]
-    entries = np.flatnonzero(pair_of_entry != 0)
-    owners, pair_of_entry = np.searchsorted(indptr, entries, "right") - 1, pair_of_entry[entries]
+    owners, pair_of_entry = _entries_of_pairs(results, pair_of)
     pairs = []
     for number, row in enumerate(strongest, 1):
         nodes, links = np.unique(owners[pair_of_entry == number], return_counts=True)
         bridges = [(int(nodes[at]), int(links[at])) for at in np.argsort(-links, kind="stable")[:n_bridges]]
         pairs.append(Pair(row["cluster"], row["other"], row["links"], bridges))
     return pairs
+
+
+def _entries_of_pairs(results: Results, pair_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The node and the pair of each link end whose two clusters have a number in ``pair_of``."""
+    groups = (results.nodes["cluster"].to_numpy() + 1).astype(np.min_scalar_type(len(pair_of)))  # to stay in cache
+    owners, pairs = [], []
+    for start in range(0, len(groups), CHUNK_ROWS):
+        links = results.links.row_range(start, start + CHUNK_ROWS)
+        indptr = links.indptr.numpy()
+        cells = np.repeat(groups[start : start + CHUNK_ROWS].astype(np.intp) * len(pair_of), np.diff(indptr))
+        cells += groups.take(links.indices.numpy())
+        pair_of_entry = pair_of.take(cells)
+        entries = np.flatnonzero(pair_of_entry != 0)
+        owners.append(start + np.searchsorted(indptr, entries, "right") - 1)
+        pairs.append(pair_of_entry[entries])
+    return np.concatenate(owners), np.concatenate(pairs)
 
 
 def typical_rows(results: Results, clusters: np.ndarray) -> list[list[int]]:

@@ -14,6 +14,7 @@ from .conftest import MARKUP, N_NODES
 
 PATIENCE = 120_000  # milliseconds; a busy machine must not fail a test
 OPACITIES = "document.getElementById('map-chart').data.slice(0, -1).map(trace => trace.opacity)"
+SPAN = "document.getElementById('map-chart').layout.xaxis.range.reduce((low, high) => high - low)"
 expect.set_options(timeout=PATIENCE)
 
 
@@ -57,7 +58,7 @@ def point_at(page, selector):
     return place
 
 
-def test_the_map_switches_focuses_and_searches(open_page, getm_run, getm):
+def test_the_map_switches_focuses_searches_and_zooms(open_page, getm_run, getm):
     page = open_page(getm_run / "report.html")
     assert page.locator("#map-chart .point").count() == N_NODES
 
@@ -86,6 +87,17 @@ def test_the_map_switches_focuses_and_searches(open_page, getm_run, getm):
     hovered = page.locator("#tip .document b").text_content()
     page.mouse.click(*place)
     expect(page.locator("#panel .document b")).to_have_text(hovered)
+
+    area = page.locator("#map-chart").bounding_box()
+    page.mouse.move(area["x"] + 200, area["y"] + 200)
+    page.mouse.down()
+    page.mouse.move(area["x"] + 400, area["y"] + 400, steps=3)
+    page.mouse.up()
+    page.wait_for_function(f"() => {SPAN} < 0.5")
+    page.click("#panel .back")
+    assert page.evaluate(SPAN) < 0.5
+    page.mouse.dblclick(area["x"] + 300, area["y"] + 300)
+    page.wait_for_function(f"() => {SPAN} > 1")
 
 
 def test_markup_stays_text_in_tables_and_charts(open_page, with_curves, tmp_path):

@@ -48,7 +48,8 @@ def test_rare_labels_share_a_row(getm, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["getm", "vgraph"])
-def test_bridges_have_the_most_links_across(kind, request):
+def test_bridges_have_the_most_links_across(kind, request, monkeypatch):
+    monkeypatch.setattr(tallies, "CHUNK_ROWS", 70)
     model = request.getfixturevalue(kind)
     links, clusters = model.results_.links.to_scipy().toarray(), model.labels_
     pairs = tallies.strongest_pairs(model.results_, 3, 2)
@@ -80,8 +81,9 @@ def test_overlaps_agree_with_the_memberships(vgraph):
 
 def test_curves_mark_the_choice(with_curves):
     curves = page_data(render_report(with_curves))["curves"]
-    assert [(curve["x"], curve["y"], curve["chosen"]) for curve in curves[:3]] == [
+    assert [(curve["x"], curve["y"], curve["chosen"]) for curve in curves[:4]] == [
         ([3, 4, 5], [0.5, 1.4, 1.3], 4),
+        ([3, 4, 5], [1, 2, 2], 4),
         ([3, 4, 5], [9, 7, 8], 4),
         ([2, 3], [7.5, 7], 3),
     ]

@@ -26,7 +26,7 @@ def test_training_shows_the_history(getm):
 
 
 def test_model_selection_marks_the_choice(with_curves):
-    assert [axes.lines[1].get_xdata()[0] for axes in plots.model_selection(with_curves).axes] == [4, 4, 3]
+    assert [axes.lines[1].get_xdata()[0] for axes in plots.model_selection(with_curves).axes] == [4, 4, 4, 3]
 
 
 @pytest.mark.parametrize("space", ["z", "eta", "theta"])

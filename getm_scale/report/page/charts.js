@@ -1,15 +1,23 @@
-
 // The charts below the map.
 
-const BLUES = [[0, "#f7f9fc"], [0.15, "#cfdff3"], [0.5, "#6d9fdb"], [1, "#1c437f"]];
-const GREYS = [[0, "#f1f2f4"], [1, "#8b939e"]];
+const BLUES = [
+  [0, "#f7f9fc"],
+  [0.15, "#cfdff3"],
+  [0.5, "#6d9fdb"],
+  [1, "#1c437f"],
+];
+const GREYS = [
+  [0, "#f1f2f4"],
+  [1, "#8b939e"],
+];
 const sentence = (text) => element("div", {}, text);
 const rowShares = (rows) => rows.map((row) => row.map((value) => value / (sum(row) || 1)));
 const dot = (colour, shape) => `<span style="color:${colour}">${shape}</span>`;
 
 // An edge of a matrix: a label for each row or column, long and short, and what a tooltip calls it.
 const clusterEdge = {
-  long: (length) => data.charted.map((n) => `${plain(clusterOf(n).name, length)} <b>${n}</b> ${dot(clusterOf(n).colour, "●")}`),
+  long: (length) =>
+    data.charted.map((n) => `${plain(clusterOf(n).name, length)} <b>${n}</b> ${dot(clusterOf(n).colour, "●")}`),
   short: data.charted.map((n) => `${n}<br>${dot(clusterOf(n).colour, "●")}`),
   tag: (at) => clusterTag(data.charted[at]),
 };
@@ -24,23 +32,45 @@ const labelEdge = {
 
 /** A heat map of shares. Those on the diagonal, if given, are grey and have a scale of their own. */
 function drawMatrix(chart, { rows, columns, shares, diagonal, text, describe }) {
-  const room = chart.parentElement.clientWidth - 30, narrow = room < 600;
+  const room = chart.parentElement.clientWidth - 30,
+    narrow = room < 600;
   const margin = { l: narrow ? 135 : 240, r: 8, t: 42, b: 8 };
-  const cell = Math.max(columns === topicEdge ? 26 : 19, Math.min((room - margin.l - margin.r) / columns.short.length, 84));
+  const cell = Math.max(
+    columns === topicEdge ? 26 : 19,
+    Math.min((room - margin.l - margin.r) / columns.short.length, 84),
+  );
   const width = margin.l + margin.r + cell * columns.short.length;
   const height = margin.t + margin.b + shares.length * (shares.length > 20 ? 18 : 30);
   const layer = (value, settings) => {
     const z = shares.map((row, y) => row.map((share, x) => value(y, x, share)));
     const labels = z.map((row, y) => row.map((share, x) => (cell >= 34 && share >= 0.005 ? text(y, x, share) : "")));
     const lettering = cell >= 34 ? { text: labels, texttemplate: "%{text}", textfont: { size: 11 } } : {};
-    return { type: "heatmap", z, zmin: 0, xgap: 1, ygap: 1, showscale: false, hoverongaps: false, ...lettering, ...settings };
+    return {
+      type: "heatmap",
+      z,
+      zmin: 0,
+      xgap: 1,
+      ygap: 1,
+      showscale: false,
+      hoverongaps: false,
+      ...lettering,
+      ...settings,
+    };
   };
   const zmax = Math.max(0.01, ...shares.flat());
   const traces = [layer((y, x, share) => (diagonal && x === y ? null : share), { colorscale: BLUES, zmax })];
   if (diagonal) traces.push(layer((y, x) => (x === y ? diagonal[y] : null), { colorscale: GREYS, zmax: 1 }));
-  const ticks = (labels) => ({ tickvals: [...labels.keys()], ticktext: labels, ticks: "", showgrid: false, automargin: false });
+  const ticks = (labels) => ({
+    tickvals: [...labels.keys()],
+    ticktext: labels,
+    ticks: "",
+    showgrid: false,
+    automargin: false,
+  });
   const layout = {
-    width, height, margin,
+    width,
+    height,
+    margin,
     xaxis: axis({ ...ticks(columns.short), side: "top", tickangle: 0, tickfont: { size: 11 } }),
     yaxis: axis({ ...ticks(rows.long(narrow ? 14 : 30)), autorange: "reversed" }),
   };
@@ -52,7 +82,8 @@ const offDiagonal = (rows) => rows.map((row, y) => row.map((value, x) => (x === 
 
 function drawLinks(chart) {
   return drawMatrix(chart, {
-    rows: clusterEdge, columns: clusterEdge,
+    rows: clusterEdge,
+    columns: clusterEdge,
     shares: rowShares(offDiagonal(data.links)),
     diagonal: data.charted.map((number) => clusterOf(number).inside),
     text: (y, x, share) => percent(share),
@@ -63,7 +94,9 @@ function drawLinks(chart) {
 
 function drawMixes(chart) {
   return drawMatrix(chart, {
-    rows: clusterEdge, columns: topicEdge, shares: data.mixes,
+    rows: clusterEdge,
+    columns: topicEdge,
+    shares: data.mixes,
     text: (y, x, share) => (share >= 0.095 ? percent(share) : ""),
     describe: (y, x, share) => `${percent(share)} of the cluster's text`,
   });
@@ -72,7 +105,9 @@ function drawMixes(chart) {
 function drawConfusion(chart) {
   const { counts } = data.confusion;
   return drawMatrix(chart, {
-    rows: labelEdge, columns: clusterEdge, shares: rowShares(counts),
+    rows: labelEdge,
+    columns: clusterEdge,
+    shares: rowShares(counts),
     text: (y, x) => count(counts[y][x]),
     describe: (y, x, share) => `${count(counts[y][x])} nodes; ${percent(share)} of the label`,
   });
@@ -81,7 +116,8 @@ function drawConfusion(chart) {
 function drawOverlaps(chart) {
   const { shared } = data.overlaps;
   return drawMatrix(chart, {
-    rows: clusterEdge, columns: clusterEdge,
+    rows: clusterEdge,
+    columns: clusterEdge,
     shares: offDiagonal(shared).map((row, y) => row.map((members) => members / (shared[y][y] || 1))),
     diagonal: shared.map(() => 0.1),
     text: (y, x, share) => (x === y ? count(shared[y][y]) : percent(share)),
@@ -90,7 +126,8 @@ function drawOverlaps(chart) {
 }
 
 function drawMemberships(chart) {
-  const y = data.overlaps.histogram, x = y.map((_, at) => at + 1);
+  const y = data.overlaps.histogram,
+    x = y.map((_, at) => at + 1);
   const layout = { height: 230, xaxis: wholeNumbers("communities", x), yaxis: axis({ title: { text: "nodes" } }) };
   const tip = (point) => [sentence(`${count(point.y)} nodes are in ${point.x}`)];
   return draw(chart, [{ type: "bar", x, y, marker: { color: ACCENT } }], layout, tip);
@@ -100,20 +137,35 @@ function drawHierarchy(chart) {
   const boxes = new Map();
   data.clusters.forEach(({ name, colour, size }, number) => {
     const path = [];
-    data.branching.reduceRight((rest, children) => (path.unshift(rest % children), Math.floor(rest / children)), number);
+    data.branching.reduceRight(
+      (rest, children) => (path.unshift(rest % children), Math.floor(rest / children)),
+      number,
+    );
     for (let depth = 0; depth <= path.length; depth++) {
-      const id = ["all", ...path.slice(0, depth)].join("."), isLeaf = depth === path.length;
+      const id = ["all", ...path.slice(0, depth)].join("."),
+        isLeaf = depth === path.length;
       const lines = [`<b>${number}</b>`, ...name.split(", ").map((word) => plain(word))];
       const leaf = { label: lines.join("<br>"), colour, ink: "white", number };
-      const branch = { label: id.replace("all.", "branch "), colour: depth % 2 ? RULE : "white", ink: INK, number: null };
+      const branch = {
+        label: id.replace("all.", "branch "),
+        colour: depth % 2 ? RULE : "white",
+        ink: INK,
+        number: null,
+      };
       if (!boxes.has(id)) boxes.set(id, { size: 0, ...(isLeaf ? leaf : branch) });
       boxes.get(id).size += size;
     }
   });
-  const ids = [...boxes.keys()], column = (name) => ids.map((id) => boxes.get(id)[name]);
+  const ids = [...boxes.keys()],
+    column = (name) => ids.map((id) => boxes.get(id)[name]);
   const trace = {
-    type: "treemap", ids, parents: ids.map((id) => id.split(".").slice(0, -1).join(".")), branchvalues: "total",
-    labels: column("label"), values: column("size"), marker: { colors: column("colour") },
+    type: "treemap",
+    ids,
+    parents: ids.map((id) => id.split(".").slice(0, -1).join(".")),
+    branchvalues: "total",
+    labels: column("label"),
+    values: column("size"),
+    marker: { colors: column("colour") },
     textfont: { size: 14, color: column("ink") },
   };
   return draw(chart, [trace], { height: 480 }, ({ id }) => {
@@ -126,8 +178,17 @@ function drawPeriods(chart, series, height, tickformat, tip) {
   const x = data.time.periods.map((period) => plain(period));
   const traces = series.map(({ y, colour }) => ({ type: "bar", x, y, marker: { color: colour } }));
   const layout = {
-    height, barmode: "stack", bargap: 0.08, margin: { l: 52, r: 8, t: 8, b: 40 },
-    xaxis: axis({ type: "category", nticks: Math.floor(chart.clientWidth / (30 + 8 * x[0].length)), tickangle: 0, automargin: false }),
+    height,
+    barmode: "stack",
+    bargap: 0.08,
+    margin: { l: 52, r: 8, t: 8, b: 26 },
+    xaxis: axis({
+      type: "category",
+      nticks: Math.floor(chart.clientWidth / (30 + 8 * x[0].length)),
+      tickangle: 0,
+      automargin: false,
+      showgrid: false,
+    }),
     yaxis: axis({ tickformat, nticks: 6, automargin: false }),
   };
   return draw(chart, traces, layout, tip);
@@ -141,6 +202,7 @@ function drawVolume(chart) {
 function drawShares(chart, shares, numbers, groups, edge) {
   const series = shares.map((y, at) => ({ y, colour: groups[numbers[at]].colour }));
   const tip = ({ curveNumber, x, y }) => [edge.tag(curveNumber), sentence(`${x}: ${percent(y)}`)];
+  chart.after(element("div", { class: "legend" }, ...numbers.map((_, at) => edge.tag(at))));
   return drawPeriods(chart, series, 320, ".0%", tip);
 }
 
@@ -149,7 +211,11 @@ function wholeNumbers(title, x) {
 }
 
 function drawCurve(chart, { x_title, x, y, chosen }) {
-  const marker = { size: x.map((value) => (value === chosen ? 12 : x.length > 40 ? 0 : 5)), opacity: 1, line: { width: 0 } };
+  const marker = {
+    size: x.map((value) => (value === chosen ? 12 : x.length > 40 ? 0 : 5)),
+    opacity: 1,
+    line: { width: 0 },
+  };
   const trace = { type: "scatter", mode: "lines+markers", x, y, marker, line: { color: ACCENT, width: 2 } };
   const title = chosen === null ? x_title : `${x_title} (the run has ${chosen})`;
   const tip = (point) => [sentence(`${x_title} ${point.x}: ${point.y.toPrecision(5)}`)];

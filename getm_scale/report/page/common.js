@@ -7,7 +7,10 @@ const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${(100 * share).toFixed(share >= 0.095 ? 0 : 1)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const clusterOf = (number) => data.clusters[number] ?? data.unassigned;
-const INK = "#1d2430", SOFT = "#5f6b7a", RULE = "#e1e5ea", ACCENT = "#2b5aa6";
+const INK = "#1d2430",
+  SOFT = "#5f6b7a",
+  RULE = "#e1e5ea",
+  ACCENT = "#2b5aa6";
 
 /** Text for Plotly, which reads tags and entities, cut to a length. */
 function plain(text, length = 30) {

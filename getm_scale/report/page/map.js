@@ -1,4 +1,3 @@
-
 // The map of nodes, and the panel beside it. A point is a node's position in data.nodes.
 
 const HITS_LISTED = 50;
@@ -11,8 +10,15 @@ nodes.cluster.forEach((number, point) => {
   if (!pointsOfCluster.has(number)) pointsOfCluster.set(number, []);
   pointsOfCluster.get(number).push(point);
 });
-const folded = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-const markerSize = Math.max(2.5, Math.min(0.45 * Math.sqrt((mapChart.clientWidth * mapChart.clientHeight) / nodes.id.length), 9));
+const folded = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
+const markerSize = Math.max(
+  2.5,
+  Math.min(0.45 * Math.sqrt((mapChart.clientWidth * mapChart.clientHeight) / nodes.id.length), 9),
+);
 let searchable;
 
 function searchHits() {
@@ -55,21 +61,35 @@ function mapLabels() {
   const { clientWidth: width, clientHeight: height } = mapChart;
   const shown = view.cluster === null ? data.charted : [view.cluster];
   const numbers = shown.filter((number) => number >= 0 && pointsOfCluster.has(number));
-  const taken = [], labels = [];
+  const lift = nodes.id.length < 200 ? 16 : view.cluster === null ? 0 : 44; // keeps few or focused points uncovered
+  const taken = [],
+    labels = [];
   for (const number of numbers.sort((a, b) => clusterOf(b).size - clusterOf(a).size)) {
     const { name, colour } = clusterOf(number);
     const spot = densestSpot(pointsOfCluster.get(number));
     const crowded = numbers.length > 20 || width < 500;
-    const short = name.split(", ").slice(0, crowded ? 1 : name.length > 28 ? 2 : 3).join(", ");
+    const short = name
+      .split(", ")
+      .slice(0, crowded ? 1 : name.length > 28 ? 2 : 3)
+      .join(", ");
     for (const text of [plain(short, 28), ""]) {
       const half = (12 + 6 * (`${number}`.length + text.length)) / width / 2;
       const box = { x: Math.min(Math.max(spot.x, half - 0.02), 1.02 - half), y: spot.y, half };
-      const covers = (other) => Math.abs(other.x - box.x) < other.half + half && Math.abs(other.y - box.y) < 21 / height;
+      const covers = (other) =>
+        Math.abs(other.x - box.x) < other.half + half && Math.abs(other.y - box.y) < 21 / height;
       if (taken.some(covers)) continue;
       taken.push(box);
       labels.push({
-        x: box.x, y: box.y, xanchor: "center", text: `<b>${number}</b> ${text}`.trim(), showarrow: false,
-        font: { size: 11, color: INK }, bgcolor: "rgba(255,255,255,0.86)", bordercolor: colour, borderpad: 2,
+        x: box.x,
+        y: box.y,
+        xanchor: "center",
+        yshift: lift,
+        text: `<b>${number}</b> ${text}`.trim(),
+        showarrow: false,
+        font: { size: 11, color: INK },
+        bgcolor: "rgba(255,255,255,0.86)",
+        bordercolor: colour,
+        borderpad: 2,
       });
       break;
     }
@@ -86,9 +106,10 @@ function nodeCard(point) {
     `confidence ${nodes.confidence[point].toFixed(2)}`,
   ];
   return element(
-    "div", { class: "document" },
+    "div",
+    { class: "document" },
     element("b", {}, nodes.title?.[point] ?? nodes.id[point]),
-    element("p", {}, nodes.snippet?.[point]),
+    element("p", {}, nodes.snippet?.[point], nodes.snippet?.[point]?.length >= data.text_length && "…"),
     element("small", {}, facts.filter(Boolean).join(" · ")),
   );
 }
@@ -109,9 +130,18 @@ function clusterDetails(number) {
     clusterTag(number),
     element("p", {}, size === undefined ? "" : `${count(size)} nodes, ${percent(share)} of all${staying}`),
     ...part("Words", words ? [element("div", {}, words.replaceAll(" ", ", "))] : []),
-    ...part("Topics", topics.map(([topic, weight]) => line(topicTag(topic), percent(weight)))),
-    ...part("Typical nodes", typical.map((row) => nodeButton(pointOfRow.get(row)))),
-    ...part("Most links to", partners.map(([other, links]) => line(clusterTag(other), count(links)))),
+    ...part(
+      "Topics",
+      topics.map(([topic, weight]) => line(topicTag(topic), percent(weight))),
+    ),
+    ...part(
+      "Typical nodes",
+      typical.map((row) => nodeButton(pointOfRow.get(row))),
+    ),
+    ...part(
+      "Most links to",
+      partners.map(([other, links]) => line(clusterTag(other), count(links))),
+    ),
   ];
 }
 
@@ -119,7 +149,10 @@ function legendEntry(number) {
   const { name, size, words } = clusterOf(number);
   const more = words.split(" ").filter((word) => !name.split(", ").includes(word));
   const hasRoom = data.listed.length <= 16;
-  return [line(clusterTag(number), count(size)), ...(hasRoom ? [element("p", { class: "more" }, more.join(", "))] : [])];
+  return [
+    line(clusterTag(number), count(size)),
+    ...(hasRoom ? [element("p", { class: "more" }, more.join(", "))] : []),
+  ];
 }
 
 function panelContent(hits) {
