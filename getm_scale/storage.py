@@ -21,7 +21,8 @@ FORMAT_VERSION = 1
 def checksum(tensors: Iterable[Tensor]) -> int:
     total = 0
     for tensor in tensors:
-        total = zlib.crc32(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data, total)
+        if tensor.numel():
+            total = zlib.crc32(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data, total)
     return total
 
 

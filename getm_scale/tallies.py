@@ -1,21 +1,26 @@
-"""Adding up the rows of a sparse matrix cluster by cluster."""
+"""Adding up the rows of a table cluster by cluster."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
+from getm_scale import ops
 from getm_scale.csr import Csr
-
-CHUNK_ROWS = 1 << 15
+from getm_scale.kernels import numba_tallies
 
 
 def tally_by_cluster(matrix: Csr, clusters: Tensor, n_clusters: int) -> Tensor:
-    """(K, columns) float32 sums of each cluster's rows. Rows of cluster −1 are left out."""
-    cells = (n_clusters + 1) * matrix.n_columns
-    total = torch.zeros(cells, device=matrix.device)
-    for start in range(0, matrix.n_rows, CHUNK_ROWS):
-        rows = matrix.row_range(start, start + CHUNK_ROWS)
-        first_cell = (clusters[start : start + CHUNK_ROWS] + 1) * matrix.n_columns
-        total.index_add_(0, first_cell.repeat_interleave(rows.row_lengths()) + rows.indices, rows.values_or_ones())
-    return total.view(n_clusters + 1, matrix.n_columns)[1:]
+    """(K, columns) float32 sums of each cluster's sparse rows. Rows of cluster −1 are left out."""
+    if clusters.is_cpu:
+        return numba_tallies.tally(matrix, clusters, n_clusters)
+    cells = (clusters + 1).repeat_interleave(matrix.row_lengths(), output_size=matrix.n_entries) * matrix.n_columns
+    total = torch.zeros(n_clusters + 1, matrix.n_columns, device=matrix.device)
+    total.view(-1).index_add_(0, cells.add_(matrix.indices), matrix.values_or_ones())
+    return total[1:]
+
+
+def cluster_means(rows: Tensor, clusters: Tensor, n_clusters: int) -> Tensor:
+    """(K, width) means of each cluster's dense rows; zero for an empty cluster."""
+    members = Csr(torch.arange(len(rows) + 1, device=rows.device), clusters.int(), n_clusters)
+    return ops.spmm_transposed(members, rows) / clusters.bincount(minlength=n_clusters).clamp(min=1)[:, None]

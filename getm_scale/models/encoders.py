@@ -18,6 +18,7 @@ from getm_scale.samplers.neighbours import Block
 
 RADIUS = 3.0
 LOG_VARIANCE_OFFSET = -3.0  # σ² starts small, so that early samples of z are not all noise
+START_NOISE = 0.1  # what is kept of the paper encoder's random weights
 CHUNK_ROWS = 1 << 13
 
 
@@ -86,6 +87,19 @@ class PaperEncoder(nn.Module):
         super().__init__()
         self.first = nn.Parameter(torch.empty(n_nodes, hidden).normal_(std=hidden**-0.5))
         self.second = nn.Parameter(torch.empty(n_nodes, latent + 1).normal_(std=latent**-0.5))  # means, then log σ²
+
+    @torch.no_grad()
+    def start_from(self, inputs: EncoderInputs, clusters: Tensor, centres: Tensor) -> None:
+        """Give each node's rows its cluster's code and centre, scaled so that a typical mean lies as far out as those."""
+        assert inputs.similarity is not None
+        ones = self.first.new_ones(len(clusters), 1)
+        reach = ops.spmm(inputs.similarity, ones).mean().clamp(min=1e-6)
+        codes = self.first[torch.arange(len(centres)) % len(self.first)].clone()
+        for rows in _chunks(inputs.adjacency):
+            self.first[rows].mul_(START_NOISE).add_(codes[clusters[rows]]).mul_(2**0.5 / reach)
+            self.second[rows].mul_(START_NOISE)
+            self.second[rows, :-1] += centres[clusters[rows]]
+        self.second[:, -1] += LOG_VARIANCE_OFFSET
 
     def forward(self, inputs: EncoderInputs, blocks: Sequence[Block] = (), corrupt: None = None) -> Posterior:
         """The seeds of the blocks, with gradients to the touched rows only; or all nodes."""

@@ -34,21 +34,21 @@ def sampled_pairs(
 
 
 class FeatureDropout:
-    """Drops single features and whole channels of (n, channels, width) features.
+    """Drops, at one rate, single features and whole channels of (n, channels, width) features.
 
     Drawing a number for every feature would cost more than the layer, so masks are windows on one long sequence.
     """
 
-    def __init__(self, feature_rate: float, channel_rate: float, generator: torch.Generator) -> None:
-        self.channel_rate, self.generator = channel_rate, generator
-        kept = torch.rand(1 << 16, generator=generator, device=generator.device) >= feature_rate
-        self.sequence = kept / ((1 - feature_rate) * (1 - channel_rate))
+    def __init__(self, rate: float, generator: torch.Generator) -> None:
+        self.rate, self.generator = rate, generator
+        kept = torch.rand(1 << 16, generator=generator, device=generator.device) >= rate
+        self.sequence = kept / (1 - rate) ** 2
 
     def __call__(self, features: Tensor) -> Tensor:
         n_rows, n_channels, width = features.shape
         # Window 0 is all zeros, and stands for a dropped channel.
         windows = torch.cat([self.sequence.new_zeros(width), self.sequence]).unfold(0, width, 1)
         draws = torch.rand(n_rows * n_channels, generator=self.generator, device=features.device)
-        starts = ((draws - self.channel_rate) / (1 - self.channel_rate) * (len(windows) - width - 1)).long() + width
-        masks = windows.index_select(0, starts * (draws >= self.channel_rate))
+        starts = ((draws - self.rate) / (1 - self.rate) * (len(windows) - width - 1)).long() + width
+        masks = windows.index_select(0, starts * (draws >= self.rate))
         return masks.view_as(features).to(features.dtype).mul_(features)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from itertools import chain, islice
 from numbers import Integral
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +15,17 @@ from torch import Tensor
 
 from getm_scale.errors import InputError
 from getm_scale.progress import stage
-from getm_scale.tallies import tally_by_cluster
+from getm_scale.tallies import cluster_means, tally_by_cluster
 from getm_scale.training.evidence import count_between
+from getm_scale.training.kmeans import nearest_centres
 from getm_scale.training.loop import seeded_generator
 from getm_scale.training.start import Channel, Sample, propose, side_by_side
 
 MOST_CLUSTERS = 2_000
 USUAL_RANGE = (2, 64)
 NODES_PER_CLUSTER = 10
+RETURN_DEMANDED = 0.35
+PEAK_RISE = 1.08  # a true peak stands this far above J at half as many clusters
 MERGING_WORDS = 2_000
 
 
@@ -40,31 +45,56 @@ def candidate_counts(wanted: int | Sequence[int] | None, n_nodes: int) -> list[i
 
 
 def choose_k(channels: Sequence[Channel], sample: Sample, candidates: Sequence[int], seed: int) -> tuple[int, pa.Table]:
-    """The chosen number, and the curve behind it."""
-    curve = j_curve(channels, sample, max(candidates), seeded_generator(sample.nodes.device, seed, 0, 0, 1))
-    return pick(curve, candidates)
+    """The chosen number, and the curve behind it.
 
-
-def j_curve(channels: Sequence[Channel], sample: Sample, most: int, generator: torch.Generator) -> np.ndarray:
-    """The best J found for 0, 1, 2, ... clusters, to some way past ``most``.
-
-    k-means rarely finds exactly K clusters of unequal size, so each rung of a ladder of K is also merged downwards.
+    k-means rarely finds exactly K clusters of unequal size, so J for each K comes from merging finer partitions: first
+    those of a ladder that doubles, then more careful ones just above the first choice.
     """
-    top = min(most + max(4, most // 4), len(sample.fitted))
-    rungs = sorted({-(-top // 2**halvings) for halvings in range(top.bit_length() - 1)}) or [top]
-    curve = np.full(top + 1, -np.inf)
-    with stage("choosing K", total=len(rungs)) as bar:
-        for rung in rungs:
-            few = min(rung, 16)  # directions: a high rung is there to be merged into fewer clusters
-            views = chain(
-                *(islice(channel.views(few), 2) for channel in channels), side_by_side(channels, sample, few).views(few)
-            )
-            _, clusters = max(propose(views, sample, rung, generator, restarts=1), key=lambda proposal: proposal[0])
-            for count, merged in zip(range(rung, rung // 4, -1), _merges(clusters, rung, sample), strict=False):
-                curve[count] = max(curve[count], sample.score(merged, count))
+    generator = seeded_generator(sample.nodes.device, seed, 0, 0, 1)
+    top = min(max(candidates) + max(4, max(candidates) // 4), len(sample.fitted))
+    ladder = {-(-top // 2**halvings) for halvings in range(max(1, top.bit_length() - 1))}
+    j = np.zeros(top + 1)  # the best found for each number of clusters
+
+    def descend(rung: int, lowest: int, careful: bool) -> None:
+        few = min(rung, 16)  # directions: a high rung is there to be merged into fewer clusters
+        plain = (view for channel in channels for view in islice(channel.views(few), 2))
+        proposals = (
+            (*proposal, view)
+            for view in chain(plain, side_by_side(channels, sample, few).views(few))
+            for proposal in propose([view], sample, rung, generator, restarts=2 if careful else 1)
+        )
+        for _, clusters, view in nlargest(3 if careful else 1, proposals, key=itemgetter(0)):
+            for count, merged in zip(range(rung, max(lowest, 1), -1), _merges(clusters, rung, sample), strict=False):
+                j[count] = max(j[count], sample.score(_polish(merged, count, view) if careful else merged, count))
+
+    with stage("choosing K", total=len(ladder) + 1) as bar:
+        for rung in sorted(ladder):
+            descend(rung, rung // 3, careful=False)
             bar.update()
-    curve[:2] = 0
-    return curve
+        first = read_curve(j, candidates)
+        descend(min(top, first + max(2, first // 3)), 2 * first // 3, careful=True)
+    counts = np.array(candidates)
+    return read_curve(j, candidates), pa.table({"clusters": counts, "j": j[counts], "criterion": criterion(j)[counts]})
+
+
+def criterion(j: np.ndarray) -> np.ndarray:
+    """On real data J never stops rising, so ask that it keep pace with a power of K."""
+    return j / np.arange(len(j)).clip(min=1) ** RETURN_DEMANDED
+
+
+def read_curve(j: np.ndarray, candidates: Sequence[int]) -> int:
+    """The K at which J rises to a true peak, if there is one. Otherwise the peak of the criterion."""
+    peak = int(j.argmax())
+    if peak in candidates and j[peak] >= PEAK_RISE * j[: (peak + 1) // 2 + 1].max():
+        return peak
+    return max(candidates, key=criterion(j).__getitem__)
+
+
+def _polish(clusters: Tensor, n_clusters: int, view: Tensor) -> Tensor:
+    """A few steps of k-means, to mend the borders that merging leaves."""
+    for _ in range(3):
+        clusters = nearest_centres(view, cluster_means(view, clusters, n_clusters)[None])[0][:, 0]
+    return clusters
 
 
 def _merges(clusters: Tensor, n_clusters: int, sample: Sample) -> Iterator[Tensor]:

@@ -24,11 +24,13 @@ class WordEvidence:
     def __init__(self, counts: Csr, clusters: Tensor, n_clusters: int) -> None:
         self.uses = tally_by_cluster(counts.with_values(None), clusters, n_clusters)  # (K, V)
         overall, totals = self.uses.sum(0), self.uses.sum(1, keepdim=True)
-        share = (overall - 1).clamp(min=0) / totals.sum().clamp(min=1)  # of each word, in everyone else's documents
+        total = totals.sum().clamp(min=1)
+        # Makes each cluster's word probabilities sum to 1.
+        scale = ((self.uses + WORD_PRIOR) / (totals * overall / total + WORD_PRIOR)) @ (overall / total)
+        scale = torch.where(scale > 0, scale, 1)[:, None]
+        share = (overall - 1).clamp(min=0) / total  # of a node's word, in everyone else's documents
         others = (totals - counts.n_entries / counts.n_rows).clamp(min=0)
-        odds = (self.uses + WORD_PRIOR) / (totals * share + WORD_PRIOR)
-        scale = (odds @ share)[:, None].clamp(min=1e-9) / share.sum().clamp(min=1e-9)  # makes each row a distribution
-        self.outside = (odds / scale).log()
+        self.outside = ((self.uses + WORD_PRIOR) / ((totals * share + WORD_PRIOR) * scale)).log()
         self.inside = (((self.uses - 1).clamp(min=0) + WORD_PRIOR) / ((others * share + WORD_PRIOR) * scale)).log()
 
     def total(self) -> Tensor:

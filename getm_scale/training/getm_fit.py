@@ -23,7 +23,6 @@ from getm_scale.training.loop import seeded_generator, train
 from getm_scale.training.recipes import FULL_BATCH_NODES, default_recipe, paper_recipe
 from getm_scale.training.start import (
     NODES_PER_CLUSTER,
-    VOTERS,
     WHOLE_GRAPH_NODES,
     Channel,
     Sample,
@@ -34,7 +33,6 @@ from getm_scale.training.start import (
 USUAL_TOPICS = 20
 PAPER_HIDDEN, PAPER_LATENT, PAPER_TOPICS, PAPER_EMBEDDING = 512, 128, 16, 300  # Appendix B
 CURVE_TOPICS = (2, 4, 8, 16, 32)
-KNOB = dict(hidden=64, latent=32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +52,9 @@ def model_shape(options: GetmOptions, graph: Graph, n_clusters: int, n_topics: i
         hidden, latent, width = PAPER_HIDDEN, PAPER_LATENT, max(PAPER_EMBEDDING, n_topics)
     else:
         latent = (
-            KNOB["latent"] if n_clusters <= 32 else 64 if n_clusters <= 100 else 128
+            32 if n_clusters <= 32 else 64 if n_clusters <= 100 else 128
         )  # room for the clusters' means
-        hidden, width = max(KNOB["hidden"], 2 * latent), n_topics
+        hidden, width = 2 * latent, n_topics
     return Shape(
         paper=options.model == "paper",
         n_nodes=graph.n_nodes,
@@ -77,7 +75,7 @@ def bytes_needed(options: GetmOptions, graph: Graph, n_clusters: int) -> int:
     kept = N_CHANNELS * shape.svd_width * graph.n_nodes + 12 * graph.links.n_entries
     per_node = shape.hidden + 2 * shape.latent + 2 * shape.n_topics + shape.paper * (shape.hidden + shape.latent)
     per_word = 6 * (shape.n_topics + shape.embedding_width) + 5 * n_clusters + 4 * shape.svd_width
-    sampled = min(graph.n_nodes, NODES_PER_CLUSTER * n_clusters + WHOLE_GRAPH_NODES) * n_clusters * (VOTERS + 2)
+    sampled = min(graph.n_nodes, NODES_PER_CLUSTER * n_clusters + WHOLE_GRAPH_NODES) * n_clusters
     floats = graph.n_nodes * max(4 * shape.svd_width, per_node * (4 if full_batch else 1)) + graph.n_words * per_word
     return kept + 4 * (floats + 2 * sampled)
 

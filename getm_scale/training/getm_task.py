@@ -13,9 +13,10 @@ from torch.nn import functional
 from getm_scale.csr import Csr
 from getm_scale.graph import Graph
 from getm_scale.models.decoders import Pairs
-from getm_scale.models.encoders import RADIUS, EncoderInputs, Posterior
+from getm_scale.models.encoders import RADIUS, EncoderInputs, PaperEncoder, Posterior
 from getm_scale.models.getm import GetmModule, Terms
 from getm_scale.samplers.neighbours import Block, make_sampler
+from getm_scale.tallies import cluster_means
 from getm_scale.training.batches import FeatureDropout, all_pairs, relative_degrees, sampled_pairs
 from getm_scale.training.evidence import NodeEvidence
 from getm_scale.training.loop import Task
@@ -24,6 +25,8 @@ from getm_scale.training.row_optimizer import RowRmsProp
 
 ANCHOR_VARIANCE = 0.25
 MAX_RESEEDING_ROUNDS = 10
+LINKS_PER_SEED = 1
+START_PRIOR = 3.0  # nats for a node's starting cluster, which many views agreed on
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +73,16 @@ class GetmTask(Task):
         module, graph = self.module, self.problem.graph
         mixture, n_clusters = module.mixture, module.shape.n_clusters
         seeds = self._shuffled(generator)[: max(2048, 20 * n_clusters)]
-        means = self._encode(seeds, generator).means.double()
-        members = functional.one_hot(self.start[seeds], n_clusters).double()
-        centres = members.T @ (means - means.mean(0)) / members.sum(0).clamp(min=1)[:, None]
+        means = self._encode(seeds, generator).means
+        centres = cluster_means(means - means.mean(0), self.start[seeds], n_clusters)
         jitter = torch.randn(centres.shape, generator=generator, dtype=centres.dtype, device=self.device)
         mixture.means.copy_(
             RADIUS * functional.normalize(centres + 0.05 * (centres.square().mean().sqrt() + 1e-9) * jitter)
         )
-        mixture.pi.copy_((members.sum(0) + 1) / (len(seeds) + n_clusters))
+        mixture.pi.copy_((self.start[seeds].bincount(minlength=n_clusters) + 1) / (len(seeds) + n_clusters))
         mixture.variances.fill_(ANCHOR_VARIANCE)
+        if isinstance(module.encoder, PaperEncoder):
+            module.encoder.start_from(self.problem.inputs, self.start, mixture.means.to(self.means.dtype))
         decoder = module.graph_decoder
         decoder.position.weight.copy_(self.recipe.position_scale * torch.eye(module.shape.latent))
         eta = decoder.position(mixture.means.to(self.means.dtype))
@@ -88,15 +92,15 @@ class GetmTask(Task):
 
     def losses(self, epoch: int, generator: torch.Generator) -> Iterator[Tensor]:
         recipe, graph, module = self.recipe, self.problem.graph, self.module
-        dropout = FeatureDropout(recipe.dropout, recipe.channel_dropout, generator) if recipe.dropout else None
+        dropout = FeatureDropout(recipe.dropout, generator) if recipe.dropout else None
         evidence = None
-        if recipe.agreement_weight and epoch >= recipe.evidence_from:
+        if recipe.agreement_weight and epoch >= recipe.warm_up_epochs:
             evidence = NodeEvidence(graph.links, graph.counts, self.clusters, module.shape.n_clusters)
         self.term_sums.zero_()
         for step, seeds in enumerate(self._batches(generator)):
             self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
             pairs = self.all_pairs or sampled_pairs(
-                graph.links, self.degrees, seeds, recipe.links_per_seed, max(len(seeds) // 4, 8), generator
+                graph.links, self.degrees, seeds, LINKS_PER_SEED, max(len(seeds) // 4, 8), generator
             )
             counts = graph.counts if self.full_batch else graph.counts.take_rows(seeds)
             if recipe.word_presence:
@@ -140,7 +144,7 @@ class GetmTask(Task):
             if sizes.all():
                 break
             means = self.problem.of_active(self.means)
-            centres = means.new_zeros(mixture.means.shape).index_add_(0, clusters, means) / sizes.clamp(min=1)[:, None]
+            centres = cluster_means(means, clusters, len(sizes))
             scatter = means.new_zeros(len(sizes)).index_add_(0, clusters, (means - centres[clusters]).square().sum(1))
             donors = [full for full in scatter.argsort(descending=True).tolist() if scatter[full] > 1e-8 * sizes[full]]
             if not donors:  # fewer distinct nodes than clusters
@@ -161,14 +165,11 @@ class GetmTask(Task):
         evidence: NodeEvidence | None,
     ) -> Tensor:
         """Our added term: the cross-entropy of a softened γ, from corrupted inputs, against the node's evidence."""
-        recipe, mixture = self.recipe, self.module.mixture
-        target = gamma.to(self.means.dtype)
+        mixture, target = self.module.mixture, gamma.to(self.means.dtype)
         if evidence:
-            logits = evidence.logits(seeds, counts) + recipe.start_pull * functional.one_hot(
-                self.start[seeds], len(mixture.pi)
-            )
-            target = target.lerp(logits.softmax(1).to(target.dtype), recipe.evidence_share)
-        self.module.sharpness.copy_(recipe.softness * mixture.pi @ mixture.variances)
+            prior = START_PRIOR * functional.one_hot(self.start[seeds], len(mixture.pi))
+            target = (evidence.logits(seeds, counts) + prior).softmax(1)
+        self.module.sharpness.copy_(mixture.pi @ mixture.variances)  # the softened γ has clusters of variance about 1
         logits = mixture.logits(posterior.means[pairs.seeds], posterior.log_variances[pairs.seeds].detach())
         return functional.cross_entropy(logits * self.module.sharpness.clone(), target)
 
@@ -210,7 +211,7 @@ class GetmTask(Task):
             {"params": [each for each in words if each.requires_grad], "lr": recipe.topic_learning_rate},
         ]
         adam = torch.optim.Adam(groups, fused=self.device.type in ("cpu", "cuda"))
-        return [adam, RowRmsProp(tables, recipe.table_learning_rate)] if tables else [adam]
+        return [adam, RowRmsProp(tables, recipe.learning_rate)] if tables else [adam]
 
     def _set_rates(self, progress: float) -> None:
         """Constant for the first half of training, then falling to nothing."""

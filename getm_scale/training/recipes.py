@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from getm_scale.graph import Graph
 
-LINKS_HEEDED, WORDS_HEEDED = 4, 20
-FULL_BATCH_NODES = 10_000
+LINKS_HEEDED, WORDS_HEEDED = 4, 20  # a node's loss counts as if it had no more than these
+FULL_BATCH_NODES = 10_000  # up to here the paper's model trains in full batch
 KNOB: dict = {}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are plain ascent on the ELBO, as published."""
+    """The defaults are plain ascent on the ELBO, with the learning rates of the paper's Appendix B."""
 
     epochs: int
     warm_up_epochs: int  # during which γ is held at the starting partition
@@ -21,58 +22,42 @@ class Recipe:
     steps_per_epoch: int | None = None  # None: one sweep over the nodes
     sampler: str = "native"
     fanout: int = 3
-    links_per_seed: int = 1
     learning_rate: float = 5e-3
     topic_learning_rate: float = 0.01
-    table_learning_rate: float = 0.02  # for rows that only a few batches of an epoch touch
-    position_scale: float = 0.3  # η starts as this multiple of z
-    term_weights: tuple[float, float, float] = (1, 1, 1)  # graph, text, mixture
+    position_scale: float = 0.2  # η starts as this multiple of z
     reseeding: bool = True  # of clusters that lose all their nodes
+    term_weights: tuple[float, float, float] = (1, 1, 1)  # graph, text, mixture
     word_presence: bool = False  # count each word once a document
-    dropout: float = 0
-    channel_dropout: float = 0
+    dropout: float = 0  # share of the features, and also of the channels
     agreement_weight: float = 0
-    evidence_from: int = 1
-    evidence_share: float = 1
-    start_pull: float = 0
-    softness: float = 0.6
 
-    def overridden(self, **choices: object) -> Recipe:
+    def overridden(self, **choices: Any) -> Recipe:
         """With a user's choices, where they are not None. The warm-up keeps its share of the epochs."""
-        recipe = replace(self, **{name: value for name, value in choices.items() if value is not None})  # type: ignore[arg-type]
+        recipe = replace(self, **{name: value for name, value in choices.items() if value is not None})
         return replace(recipe, warm_up_epochs=max(1, self.warm_up_epochs * recipe.epochs // self.epochs))
 
 
 def paper_recipe(graph: Graph) -> Recipe:
     if graph.n_nodes <= FULL_BATCH_NODES:
-        return Recipe(epochs=300, warm_up_epochs=100, batch_size=graph.n_nodes)
-    return Recipe(epochs=6, warm_up_epochs=3, batch_size=min(8192, graph.n_nodes // 16))
+        return Recipe(epochs=120, warm_up_epochs=60, batch_size=graph.n_nodes)
+    return Recipe(epochs=4, warm_up_epochs=2, batch_size=min(4096, graph.n_nodes // 16))
 
 
 def default_recipe(graph: Graph, assortativity: float) -> Recipe:
-    """A node's many links or words must not drown the rest of its loss, and distances cannot explain links that
-    ignore the clusters: the two reconstruction terms are weighted down accordingly."""
-    k = dict(KNOB)
-    graph_weight = (
-        k.pop("wg", 1)
-        * assortativity ** k.pop("ap", 2)
-        * min(1, LINKS_HEEDED * graph.n_nodes / max(graph.links.n_entries, 1))
-    )
-    text_weight = k.pop("wt", 1) * min(1, WORDS_HEEDED * graph.n_nodes / max(graph.counts.n_entries, 1))
-    return replace(
-        Recipe(
-            epochs=6,
-            warm_up_epochs=1,
-            batch_size=512,
-            steps_per_epoch=25,
-            learning_rate=0.01,
-            topic_learning_rate=0.0002,
-            position_scale=0.6,
-            term_weights=(graph_weight, text_weight, k.pop("kl", 0.1)),
-            word_presence=True,
-            dropout=0.3,
-            channel_dropout=0.2,
-            agreement_weight=3,
-        ),
-        **k,
-    )
+    """``assortativity`` is that of the start. Distances cannot explain links that ignore the clusters."""
+    graph_weight = assortativity**2 * min(1, LINKS_HEEDED * graph.n_nodes / max(graph.links.n_entries, 1))
+    text_weight = min(1, WORDS_HEEDED * graph.n_nodes / max(graph.counts.n_entries, 1))
+    return replace(Recipe(
+        epochs=5,
+        warm_up_epochs=1,
+        batch_size=512,
+        # A small graph has been seen many times over after few steps; on a large one each M-step costs as much as many.
+        steps_per_epoch=min(60, max(20, graph.n_nodes // 2000)),
+        learning_rate=0.01,
+        topic_learning_rate=1e-4,  # β starts good, and long training fills its top ranks with common words
+        position_scale=0.6,
+        term_weights=(graph_weight, text_weight, 0.5),
+        word_presence=True,
+        dropout=0.2,
+        agreement_weight=12,
+    ), **KNOB)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from getm_scale import ops
 from getm_scale.csr import Csr
 from getm_scale.graph import Graph
 from getm_scale.models.word_axes import half_whitening, principal_axes
 from getm_scale.samplers.pairs import sample_edge_batch
+from getm_scale.tallies import cluster_means, tally_by_cluster
 from getm_scale.training.evidence import WordEvidence, count_between, link_odds
 from getm_scale.training.kmeans import fit_centres, nearest_centres
 
@@ -21,7 +23,8 @@ SAMPLED_LINKS = 10_000
 WHOLE_GRAPH_NODES = 25_000  # up to here every node is clustered, and every link counted
 RESTARTS = 3
 VIEW_WIDTH = 64
-VOTERS = 9
+VOTERS = 24
+VOTE_TOLERANCE = 0.05  # a partition whose J is this share below the best has 1/e of its weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +102,7 @@ def side_by_side(channels: Sequence[Channel], sample: Sample, n_clusters: int) -
 
 
 def propose(
-    views: Iterator[Tensor], sample: Sample, n_clusters: int, generator: torch.Generator, restarts: int = RESTARTS
+    views: Iterable[Tensor], sample: Sample, n_clusters: int, generator: torch.Generator, restarts: int = RESTARTS
 ) -> Iterator[tuple[float, Tensor]]:
     """Partitions of the sample, each with its J."""
     for view in views:
@@ -108,17 +111,23 @@ def propose(
             yield sample.score(clusters, n_clusters), clusters
 
 
-def consensus(partitions: Sequence[Tensor], n_clusters: int) -> Tensor:
-    """k-means on the partitions' indicators, started from the first of them."""
-    votes = torch.cat([functional.one_hot(clusters, n_clusters).float() for clusters in partitions], 1)
-    clusters = partitions[0]
-    for _ in range(5):
-        sizes = clusters.bincount(minlength=n_clusters)
-        centres = (
-            votes.new_zeros(n_clusters, votes.shape[1]).index_add_(0, clusters, votes) / sizes.clamp(min=1)[:, None]
-        )
-        clusters = nearest_centres(votes, centres[None])[0][:, 0]
-    return clusters
+def consensus(proposals: Sequence[tuple[float, Tensor]], n_clusters: int) -> Tensor:
+    """k-means on the indicators of the best partitions, each weighted by how near its J is to the highest."""
+    scores, partitions = zip(*sorted(proposals, key=lambda proposal: -proposal[0])[:VOTERS], strict=True)
+    device, n_nodes = partitions[0].device, len(partitions[0])
+    weights = ((torch.tensor(scores, device=device) - scores[0]) / (VOTE_TOLERANCE * abs(scores[0]) + 1e-9)).exp()
+    columns = torch.stack(partitions, 1) + n_clusters * torch.arange(len(scores), device=device)
+    indptr = torch.arange(n_nodes + 1, device=device) * len(scores)
+    votes = Csr(indptr, columns.flatten().int(), len(scores) * n_clusters, weights.sqrt().repeat(n_nodes))
+
+    def settle(clusters: Tensor) -> tuple[float, Tensor]:
+        for _ in range(4):
+            sizes = clusters.bincount(minlength=n_clusters).clamp(min=1)
+            centres = tally_by_cluster(votes, clusters, n_clusters) / sizes[:, None]
+            closeness, clusters = (ops.spmm(votes, centres.T) - centres.square().sum(1) / 2).max(1)
+        return float(closeness.sum()), clusters
+
+    return max(map(settle, partitions[:3]), key=lambda settled: settled[0])[1]
 
 
 def starting_partition(
@@ -130,8 +139,7 @@ def starting_partition(
         for channel in [*channels, side_by_side(channels, sample, n_clusters)]
         for view in channel.views(n_clusters)
     )
-    ranked = sorted(propose(views, sample, n_clusters, generator), key=lambda proposal: -proposal[0])
-    return consensus([clusters for _, clusters in ranked[:VOTERS]], n_clusters)
+    return consensus(list(propose(views, sample, n_clusters, generator)), n_clusters)
 
 
 def extend_partition(clusters: Tensor, n_clusters: int, sample: Sample, features: Tensor) -> Tensor:
@@ -139,7 +147,7 @@ def extend_partition(clusters: Tensor, n_clusters: int, sample: Sample, features
     flat = features.flatten(1)
     known = flat[sample.nodes].float()
     sizes = clusters.bincount(minlength=n_clusters)
-    centres = known.new_zeros(n_clusters, flat.shape[1]).index_add_(0, clusters, known) / sizes.clamp(min=1)[:, None]
+    centres = cluster_means(known, clusters, n_clusters)
     known -= centres[clusters]
     scatter = known.T @ known / len(known) + 0.05 * torch.eye(flat.shape[1], device=flat.device)
     weights = torch.linalg.solve(scatter, centres.T)

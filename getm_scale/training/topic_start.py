@@ -15,7 +15,9 @@ SAMPLED_DOCUMENTS = 20_000
 FACTORISATION_SWEEPS = 20
 TOP_WORDS = 10
 SHARED_WORDS_OF_DUPLICATES = 5
-KNOB = dict(scale=5, floor=0.02, em=5, bgshare=1, tfloor=0.01)
+EM_ROUNDS = 5
+WORD_FLOOR, TOPIC_FLOOR = 0.02, 0.01  # no word of a topic, and no topic of a document, starts at zero
+ALPHA_LENGTH = 5.0  # balances α against ρ, so that Adam's equal steps move β about equally through each
 
 
 def factorise(tfidf: Csr, text_features: Tensor, n_topics: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -56,11 +58,11 @@ def topic_probabilities(counts: Csr, documents: Tensor, words: Tensor, backgroun
     overall = ops.spmm_transposed(counts, documents.new_ones(counts.n_rows, 1)) + 0.1
     overall /= overall.sum()
     theta = functional.normalize(documents * words.sum(0) + 1e-6, p=1)
-    beta = functional.normalize(functional.normalize(words, p=1, dim=0) + KNOB["floor"] * overall, p=1, dim=0)
+    beta = functional.normalize(functional.normalize(words, p=1, dim=0) + WORD_FLOOR * overall, p=1, dim=0)
     if background:
-        theta = torch.cat([theta + KNOB["tfloor"], torch.full_like(theta[:, :1], KNOB["bgshare"])], 1)
+        theta = torch.cat([theta + TOPIC_FLOOR, torch.ones_like(theta[:, :1])], 1)
         beta = torch.cat([beta, overall], 1)
-    for _ in range(KNOB["em"]):
+    for _ in range(EM_ROUNDS):
         ratios = counts.with_values(counts.values_or_ones() / ops.sddmm(counts, theta, beta))
         if background:
             expected = beta[:, -1] * ops.spmm_transposed(ratios, theta[:, -1:])[:, 0] + 0.1
@@ -78,8 +80,8 @@ def start_topics(decoder: TopicDecoder, beta: Tensor, word_vectors: Tensor | Non
         decoder.word_bias.copy_(logits[:, -1])
         logits = logits[:, :-1] - logits[:, -1:]
     if word_vectors is None:
-        decoder.rho[:, :n_topics] = logits / KNOB["scale"]
-        decoder.alpha.copy_(KNOB["scale"] * torch.eye(*decoder.alpha.shape))
+        decoder.rho[:, :n_topics] = logits / ALPHA_LENGTH
+        decoder.alpha.copy_(ALPHA_LENGTH * torch.eye(*decoder.alpha.shape))
         return
     decoder.rho.copy_(word_vectors / word_vectors.norm(dim=1).mean())
     decoder.alpha.zero_()
