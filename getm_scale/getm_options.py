@@ -42,5 +42,5 @@ class GetmOptions(Options):
         None, "rounds of gradient steps, each ended by an M-step (default: by model)", minimum=1
     )
     batch_size: int | None = option(None, "nodes in a step; as many as the graph has means full batch", minimum=2)
-    fanout: int | None = option(None, "neighbours sampled for each node and layer (default: 3)", minimum=1)
+    fanout: int | None = option(None, "neighbours sampled for each node and layer (default: 3 to 8)", minimum=1)
     learning_rate: float | None = option(None, "of the encoder (default: by model)", parse=float, minimum=0)

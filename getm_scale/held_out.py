@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
-import torch
 from torch import Tensor
 
 from getm_scale import ops

@@ -26,7 +26,9 @@ def read(path):
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    nodes, edges = (table.to_pandas().astype(str) for table in simulate.planted_tables(400, 4, signal="either"))
+    nodes, edges = (
+        table.to_pandas().astype(str) for table in simulate.planted_tables(400, 4, signal="either", on_theme=0.5)
+    )
     names = {str(10 + index): name.strip() for index, name in enumerate(AWKWARD_IDS)} | {"7": "seven"}
     nodes.assign(id=nodes["id"].replace(names)).to_csv(folder / "nodes.csv.gz", index=False)
     edges.replace(names).to_csv(folder / "edges.csv", index=False)
@@ -40,7 +42,14 @@ def files(data):
 
 @pytest.fixture(scope="module")
 def fit(files):
-    return lambda out, *more: ["fit", *files, *"--clusters 4 --topics 4 --epochs 3 --batch-size 64".split(), "--out", str(out), *more]
+    return lambda out, *more: [
+        "fit",
+        *files,
+        *["--clusters", "4", "--topics", "4", "--epochs", "3", "--batch-size", "64"],
+        "--out",
+        str(out),
+        *more,
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +60,17 @@ def run(fit, tmp_path_factory):
 
 
 def same_result(first, second):
-    return all((first / name).read_bytes() == (second / name).read_bytes() for name in ("assignments.csv", "topics.csv"))
+    return all(
+        (first / name).read_bytes() == (second / name).read_bytes() for name in ("assignments.csv", "topics.csv")
+    )
 
 
 def fails_in_one_line(arguments, capsys):
     capsys.readouterr()
     assert main(arguments) == 1
-    (line,) = [line for line in capsys.readouterr().err.replace("\r", "\n").splitlines() if line.startswith("getm-scale")]
+    (line,) = [
+        line for line in capsys.readouterr().err.replace("\r", "\n").splitlines() if line.startswith("getm-scale")
+    ]
     return line
 
 
@@ -81,7 +94,9 @@ def test_predict_on_the_training_files_returns_the_training_assignments(run, fil
 
 
 def test_predict_never_replaces_a_run(run, files, capsys):
-    assert "holds a fitted model" in fails_in_one_line(["predict", str(run), *files, "--out", str(run), "--overwrite"], capsys)
+    assert "holds a fitted model" in fails_in_one_line(
+        ["predict", str(run), *files, "--out", str(run), "--overwrite"], capsys
+    )
 
 
 def test_predict_explains_that_vgraph_cannot_place_nodes(files, tmp_path, capsys):
@@ -110,7 +125,8 @@ def test_overwriting_needs_the_flag_and_spares_other_files(run, fit, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("more", "cause"), [(["--clusters", "401"], "400 nodes"), (["--text", "body"], "body"), (["--edges", "absent.csv"], "absent.csv")]
+    ("more", "cause"),
+    [(["--clusters", "401"], "400 nodes"), (["--text", "body"], "body"), (["--edges", "absent.csv"], "absent.csv")],
 )
 def test_bad_input_ends_in_one_line_and_leaves_nothing(fit, tmp_path, capsys, more, cause):
     assert cause in fails_in_one_line(fit(tmp_path / "run", *more), capsys)
@@ -119,7 +135,11 @@ def test_bad_input_ends_in_one_line_and_leaves_nothing(fit, tmp_path, capsys, mo
 
 @pytest.mark.parametrize("model", ["default", "paper"])
 def test_resume_after_an_interrupt_reaches_the_unbroken_result(fit, tmp_path, monkeypatch, capsys, model):
-    arguments, run_epoch, epochs = fit(tmp_path / "run", "--model", model, "--checkpoint-seconds", "0"), loop.run_epoch, []
+    arguments, run_epoch, epochs = (
+        fit(tmp_path / "run", "--model", model, "--checkpoint-seconds", "0"),
+        loop.run_epoch,
+        [],
+    )
 
     def interrupted(task, epoch, *more):
         epochs.append(epoch)
@@ -140,7 +160,7 @@ def test_resume_after_an_interrupt_reaches_the_unbroken_result(fit, tmp_path, mo
 
 
 def test_resume_after_kill_9(fit, tmp_path):
-    arguments = fit(tmp_path / "run", "--epochs", "8", "--checkpoint-seconds", "0", "--quiet")
+    arguments = fit(tmp_path / "run", "--epochs", "12", "--checkpoint-seconds", "0", "--quiet")
     with subprocess.Popen([sys.executable, "-m", "getm_scale", *arguments]) as process:
         while not checkpoints.checkpoint_files(tmp_path / "run.checkpoint"):
             assert process.poll() is None
@@ -148,7 +168,7 @@ def test_resume_after_kill_9(fit, tmp_path):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert main([*arguments, "--resume"]) == 0
-    assert main(fit(tmp_path / "unbroken", "--epochs", "8")) == 0
+    assert main(fit(tmp_path / "unbroken", "--epochs", "12")) == 0
     assert same_result(tmp_path / "run", tmp_path / "unbroken")
 
 
@@ -164,7 +184,13 @@ def test_resume_after_a_full_disk(run, fit, tmp_path, monkeypatch, capsys, victi
         (fill_disk if checkpoints.checkpoint_files(path.parent) else write_tensors)(path, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(*((checkpoints, "write_tensors", second_checkpoint_fails) if victim == "checkpoint" else (Results, "write", fill_disk)))
+        patch.setattr(
+            *(
+                (checkpoints, "write_tensors", second_checkpoint_fails)
+                if victim == "checkpoint"
+                else (Results, "write", fill_disk)
+            )
+        )
         assert "No space" in fails_in_one_line(arguments, capsys)
     assert [path.name for path in tmp_path.iterdir()] == ["run.checkpoint"]
     assert main([*arguments, "--resume"]) == 0
@@ -188,7 +214,9 @@ def test_divergence_keeps_the_last_good_checkpoint(run, fit, tmp_path, monkeypat
 
 def test_a_graph_without_links_or_words_is_written(tmp_path):
     pq.write_table(simulate.planted_tables(30, 2)[0].set_column(1, "text", [[""] * 30]), tmp_path / "nodes.parquet")
-    assert main(["fit", "--nodes", str(tmp_path / "nodes.parquet"), "--epochs", "1", "--out", str(tmp_path / "run")]) == 0
+    assert (
+        main(["fit", "--nodes", str(tmp_path / "nodes.parquet"), "--epochs", "1", "--out", str(tmp_path / "run")]) == 0
+    )
     assert len(read(tmp_path / "run" / "assignments.csv")) == 30
 
 

@@ -34,12 +34,14 @@ def test_training_on_interpreted_triton_with_the_dgl_sampler_follows_numba():
 def test_other_kernels_and_samplers_find_the_clusters(options):
     if "sampler" in options:
         pytest.importorskip("dgl")
-    graph = simulate.planted(400, 4, signal="either")
+    graph = simulate.planted(400, 4, signal="either", on_theme=0.5)
     assert GETM(4, epochs=2, batch_size=64, **options).fit(graph).metrics_["nmi"] > 0.9
 
 
 @needs_cuda
-@pytest.mark.parametrize("options", [{}, {"model": "paper", "epochs": 60}, {"model": "paper", "epochs": 12, "batch_size": 256}])
+@pytest.mark.parametrize(
+    "options", [{}, {"model": "paper", "epochs": 60}, {"model": "paper", "epochs": 12, "batch_size": 256}]
+)
 def test_a_fit_on_the_gpu_finds_the_clusters_and_opens_on_the_cpu(options, tmp_path):
     graph = simulate.planted(2000, 4, signal="either", mixing=0.2)
     model = GETM(range(2, 9), device="cuda", **options).fit(graph)

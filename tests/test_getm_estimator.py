@@ -17,7 +17,7 @@ QUICK = {"epochs": 2, "batch_size": 128}
 
 @pytest.fixture(scope="module")
 def tables():
-    return [table.to_pandas() for table in simulate.planted_tables(600, 4, signal="either", mixing=0.2)]
+    return [table.to_pandas() for table in simulate.planted_tables(600, 4, signal="either", mixing=0.2, on_theme=0.5)]
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,9 @@ def test_new_nodes_are_placed_by_whatever_they_have(model, tables):
         ]
     )
     copied = edges[edges["source"].isin(linked["id"])]
-    larger = model.read_graph(pd.concat([nodes, extra]), pd.concat([edges, copied.assign(source=copied["source"] + 2000)]))
+    larger = model.read_graph(
+        pd.concat([nodes, extra]), pd.concat([edges, copied.assign(source=copied["source"] + 2000)])
+    )
     by_words, by_links, _ = np.split(model.predict(larger)[600:], [len(wordy), -1])
     assert (by_words == model.labels_[wordy.index]).mean() > 0.9
     assert (by_links == model.labels_[linked.index]).mean() > 0.9
@@ -84,12 +86,17 @@ def test_blank_nodes_report_pi_and_take_no_cluster_from_the_others(tables):
     np.testing.assert_allclose(model.embeddings()["gamma"][600:], model.module_.mixture.pi.expand(500, 4), rtol=1e-6)
 
 
-TEXTS = {"empty": [""] * 12, "stop words": ["the of"] * 12, "one word": ["cat"] * 12, "two": ["cat purr", "dog bark"] * 6}
+TEXTS = {
+    "empty": [""] * 12,
+    "stop words": ["the of"] * 12,
+    "one word": ["cat"] * 12,
+    "two": ["cat purr", "dog bark"] * 6,
+}
 LINKS = {"none": [], "one": [(0, 1)], "complete": list(itertools.combinations(range(12), 2))}
 
 
 @pytest.mark.parametrize("kind", ["default", "paper"])
-@pytest.mark.parametrize(("texts", "links"), itertools.product(TEXTS, LINKS))
+@pytest.mark.parametrize(("texts", "links"), list(itertools.product(TEXTS, LINKS)))
 def test_degenerate_graphs_get_a_row_for_each_node(texts, links, kind):
     edges = pd.DataFrame(LINKS[links], columns=["source", "target"]) if LINKS[links] else None
     graph = read_graph(pd.DataFrame({"id": range(12), "text": TEXTS[texts]}), edges)
@@ -111,7 +118,9 @@ def test_restarts_keep_the_fit_that_explains_the_data_best(model, graph):
 def test_word_vectors_are_read_and_frozen_or_tuned(model, graph, tmp_path, frozen):
     words = graph.vocabulary.to_pylist()
     vectors = np.random.default_rng(0).normal(size=(len(words), 12))
-    (tmp_path / "glove.txt").write_text("".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, vectors, strict=True)))
+    (tmp_path / "glove.txt").write_text(
+        "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, vectors, strict=True))
+    )
     fitted = clone(model).set_params(word_vectors=tmp_path / "glove.txt", freeze_word_vectors=frozen).fit(graph)
     rho = fitted.module_.topic_decoder.rho.detach().numpy()
     assert np.allclose(rho, vectors / np.linalg.norm(vectors, axis=1).mean(), atol=1e-5) == frozen

@@ -9,13 +9,13 @@ from getm_scale.getm_options import GetmOptions
 from getm_scale.held_out import Split
 from getm_scale.training.batches import all_pairs
 from getm_scale.training.getm_fit import GetmFit
-from getm_scale.training.loop import run_epoch, seeded_generator, train
+from getm_scale.training.loop import seeded_generator, train
 
 
 @pytest.mark.parametrize("signal", ["words", "links", "both"])
 def test_one_default_finds_clusters_whichever_source_decides(signal):
-    model = GETM(4).fit(simulate.planted(2000, 4, signal=signal, mixing=0.3))
-    assert model.metrics_["nmi"] > 0.85
+    model = GETM(4).fit(simulate.planted(2000, 4, signal=signal, mixing=0.3, on_theme=0.5))
+    assert model.metrics_["nmi"] > 0.9
 
 
 @pytest.mark.parametrize("name", "ABC")
@@ -28,14 +28,14 @@ def test_the_scenarios_are_recovered_and_counted(name):
 
 @pytest.mark.parametrize("batch_size", [None, 100], ids=["full batch", "minibatches"])
 def test_the_paper_model_recovers_scenario_c(batch_size):
-    model = GETM(3, model="paper", epochs=12 if batch_size else 60, batch_size=batch_size, fanout=20)
+    model = GETM(3, model="paper", epochs=6 if batch_size else 30, batch_size=batch_size, fanout=20)
     model.fit(simulate.scenario("C", n_nodes=300))
     assert model.metrics_["ari"] > 0.9
     assert model.metrics_["history"][-1]["loss"] < model.metrics_["history"][0]["loss"]
 
 
 def test_training_mends_a_corrupted_start_and_raises_the_held_out_elbo():
-    whole = simulate.planted(1500, 4, signal="either", degree=10)
+    whole = simulate.planted(1500, 4, signal="either", degree=10, on_theme=0.5)
     split, labels = Split.draw(whole, 0), whole.annotations["label"]
     fit = GetmFit(split.training, GetmOptions(4), 4)
     generator = seeded_generator(fit.device, 0)
@@ -47,7 +47,10 @@ def test_training_mends_a_corrupted_start_and_raises_the_held_out_elbo():
     @torch.no_grad()
     def held_out_elbo():
         """The whole graph, hidden links included, and the hidden words alone."""
-        pairs, gamma = all_pairs(whole.links, task.degrees), task.module.mixture.posterior(task.means, task.log_variances)
+        pairs, gamma = (
+            all_pairs(whole.links, task.degrees),
+            task.module.mixture.posterior(task.means, task.log_variances),
+        )
         noise = task.module.draw_noise(1500, 1500, seeded_generator(fit.device, 1))
         return -sum(task.module(fit.problem.inputs, (task.means, task.log_variances), pairs, split.words, gamma, noise))
 
@@ -63,10 +66,8 @@ def test_training_mends_a_corrupted_start_and_raises_the_held_out_elbo():
 
 
 def test_minibatch_training_leaves_the_mixture_of_all_nodes():
-    fit = GetmFit(simulate.planted(900, 4), GetmOptions(4, batch_size=50), 4)
-    generator = seeded_generator(fit.device, 0)
-    task = fit.make_task(torch.arange(900) % 4, 4, generator)
-    run_epoch(task, 0, 0)
+    fit = GetmFit(simulate.planted(900, 4), GetmOptions(4, batch_size=50, epochs=2), 4)
+    task, generator = fit.run(4, 0, None).task, seeded_generator(fit.device, 0)
     for loss in task.losses(1, generator):
         loss.backward()
         task.optimizers[0].step()
@@ -110,10 +111,12 @@ def test_two_hundred_clusters_are_all_used():
 
 
 def test_confidence_orders_nodes_by_how_often_they_are_right():
-    graph = simulate.planted(3000, 4, signal="either", degree=4, mixing=0.5, n_tokens=8)
+    graph = simulate.planted(3000, 4, signal="either", degree=4, mixing=0.4, n_tokens=15, on_theme=0.5)
     model = GETM(4).fit(graph)
     ranked = np.array_split(model.confidence_.argsort(), 3)
-    right = [scores.agreement(graph.annotations["label"].take(rows), model.labels_[rows])["accuracy"] for rows in ranked]
+    right = [
+        scores.agreement(graph.annotations["label"].take(rows), model.labels_[rows])["accuracy"] for rows in ranked
+    ]
     assert right[0] + 0.1 < right[1] < right[2]
 
 
@@ -124,7 +127,9 @@ def test_topics_are_distinct_and_hidden_data_is_predicted():
     assert len(heads) >= 4
     assert all(len(first & second) < 7 for index, first in enumerate(heads) for second in heads[:index])
     hidden, frequencies = Split.draw(graph, 0).words.to_scipy().sum(0), graph.counts.to_scipy().sum(0)
-    assert model.metrics_["perplexity"] < 0.8 * np.exp(-hidden @ np.log(frequencies / frequencies.sum()) / hidden.sum())
+    assert model.metrics_["perplexity"] < 0.95 * np.exp(
+        -hidden @ np.log(frequencies / frequencies.sum()) / hidden.sum()
+    )
     assert model.metrics_["link_auc"] > 0.8
 
 

@@ -76,7 +76,10 @@ def test_overwriting_removes_our_stale_files_and_nothing_else(tmp_path):
     outside.write_text("theirs")
     (folder / "mine.csv").write_text("mine")
     (folder / MANIFEST).write_text(json.dumps(["old.csv", "../outside.txt", str(outside)]))
-    with pytest.raises(InputError, match=r"mine\.csv was not written by"), publishing(folder, overwrite=True) as staging:
+    with (
+        pytest.raises(InputError, match=r"mine\.csv was not written by"),
+        publishing(folder, overwrite=True) as staging,
+    ):
         (staging / "mine.csv").write_text("new")
     assert (folder / "old.csv").exists()
     with publishing(folder, overwrite=True) as staging:

@@ -80,7 +80,8 @@ class GETM(GetmOptions, GraphEstimator):
             ordered = ordered.to(device)
             adjacency = normalised_adjacency(ordered.links)
             try:
-                features, _ = self.module_.to(device).encoder.channels(ordered, adjacency)
+                self.module_.to(device)
+                features, _ = self.module_.encoder.channels(ordered, adjacency)
                 encoder_inputs = EncoderInputs(adjacency, features=features)
                 found = self._assign(ordered, encoder_inputs, self.module_.encode_all(encoder_inputs))
             finally:

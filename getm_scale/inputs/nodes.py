@@ -88,7 +88,7 @@ def node_chunks(table: Table, columns: NodeColumns, wanted: np.ndarray | None = 
                 kept &= wanted[first_row : first_row + len(kept)]
             return _node_chunk(cells, columns, kept)
 
-    with progress.stage("Reading nodes", table.n_rows) as bar:
+    with progress.stage("reading nodes", table.n_rows) as bar:
         for chunk in map_in_threads(convert, _numbered(_within_memory(table, columns))):
             bar.update(len(chunk.kept))
             yield chunk

@@ -137,7 +137,7 @@ def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> tuple[Table, 
     if isinstance(edges, Network):
         return edges.nodes, edges
     positions = names.of_edges(edges)
-    with progress.stage("Listing nodes"), reading(edges.name):
+    with progress.stage("listing nodes"), reading(edges.name):
         held = compact_links(edges.batches(positions))
         nodes = arrow_table(edges.name, pa.table({"id": ids_in_links(edges.name, held)}))
     return nodes, replace(edges, read=lambda wanted: ([batch[positions.index(at)] for at in wanted] for batch in held))
@@ -169,7 +169,7 @@ def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions
     """The counts, their vocabulary, and the number of tokens that a given vocabulary lacks."""
     if not nodes.words:
         return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), 0))), as_vocabulary([]), 0
-    with progress.stage("Counting words"):
+    with progress.stage("counting words"):
         if vocabulary is None:
             tally = WordTally()
             for chunk in nodes.words:
@@ -182,7 +182,7 @@ def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions
 
 def _read_links(table: Table | None, names: ColumnNames, nodes: Nodes, nodes_name: str) -> tuple[Csr, dict[str, int]]:
     name = table.name if table else nodes_name
-    with progress.stage("Reading links", table.n_rows if table else None) as bar, reading(name):
+    with progress.stage("reading links", table.n_rows if table else None) as bar, reading(name):
 
         def batches() -> Iterator[Batch]:
             yield from nodes.links

@@ -31,7 +31,7 @@ def read_word_vectors(path: str | PathLike[str], vocabulary: pa.Array | Iterable
     with reading(path), io.BufferedReader(open_bytes(path), _BUFFER_BYTES) as file:
         n_words, width, is_binary, entries = _open_entries(path, file)
         vectors, n_read = np.zeros((len(rows), width), np.float32), 0
-        with progress.stage("Reading word vectors", n_words) as bar:
+        with progress.stage("reading word vectors", n_words) as bar:
             for spelling, numbers in entries:
                 n_read += 1
                 bar.update()

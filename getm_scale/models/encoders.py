@@ -90,7 +90,7 @@ class PaperEncoder(nn.Module):
 
     @torch.no_grad()
     def start_from(self, inputs: EncoderInputs, clusters: Tensor, centres: Tensor) -> None:
-        """Give each node's rows its cluster's code and centre, scaled so that a typical mean lies as far out as those."""
+        """Give each node's rows its cluster's code and centre, scaled so that hidden rows have about unit length."""
         assert inputs.similarity is not None
         ones = self.first.new_ones(len(clusters), 1)
         reach = ops.spmm(inputs.similarity, ones).mean().clamp(min=1e-6)

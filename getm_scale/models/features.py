@@ -19,7 +19,7 @@ from getm_scale.progress import stage
 # The channels are X; X + (Ã ⊙ XXᵀ)X; Σ_h ÃʰX up to each of these hops; and the hops beyond the second of them alone.
 HOP_MARKS = (2, 5, 16)
 N_CHANNELS = len(HOP_MARKS) + 3
-SVD_DOCUMENTS = 150_000
+SVD_DOCUMENTS = 200_000
 CHUNK_ROWS = 1 << 13
 
 

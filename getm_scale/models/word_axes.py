@@ -10,6 +10,7 @@ from getm_scale import ops
 from getm_scale.csr import Csr
 
 POWER_ITERATIONS = 4
+RELIABLE = 0.5  # an axis that owes less than this share of its variance to co-occurrence is mostly noise, and is shrunk
 SPARE_DIRECTIONS = 16
 DIAGONAL_REMOVED = 0.9
 RARE_WORD_SHRINKAGE = 10  # documents
@@ -32,7 +33,10 @@ def cooccurrence_axes(tfidf: Csr, most: int, generator: torch.Generator) -> Tens
         subspace = torch.linalg.qr(multiply(subspace)).Q.contiguous()
     energies, axes = _descending_eigenpairs(subspace.T @ multiply(subspace))
     axes = subspace @ axes[:, :most]
-    return axes[:, energies[:most].abs() > 1e-6 * energies[0]]
+    shared = energies[:most].abs()
+    axes, shared = axes[:, shared > 1e-6 * shared[0]], shared[shared > 1e-6 * shared[0]]
+    reliability = shared / (shared + DIAGONAL_REMOVED * (diagonal * axes.square()).sum(0))
+    return axes * (reliability / RELIABLE).clamp(max=1).square()
 
 
 def rare_word_axes(tfidf: Csr, idf: Tensor, axes: Tensor) -> Tensor:

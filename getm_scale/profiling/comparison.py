@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,7 +58,7 @@ def plain_task(graph: Graph, model: str, n_clusters: int, dtype: torch.dtype) ->
     """The engine on the plain ELBO in full batch, one short warm-up into a fit, so that the mixture is a real one."""
     fit = GetmFit(graph, GetmOptions(n_clusters, model=model), n_clusters)
     generator = seeded_generator(fit.device, 0)
-    start = torch.arange(graph.n_nodes, device=fit.device) % n_clusters
+    start = fit.start(n_clusters, generator)
     module = fit.make_task(start, n_clusters, generator).module
     for part in module.children():
         if part is not module.mixture:
@@ -66,7 +67,7 @@ def plain_task(graph: Graph, model: str, n_clusters: int, dtype: torch.dtype) ->
     similarity = document_similarity(adjacency, graph.counts) if model == "paper" else None
     inputs = EncoderInputs(adjacency, fit.problem.inputs.features, similarity)
     problem = Problem(graph, inputs, torch.arange(graph.n_nodes, device=fit.device))
-    rates = {"learning_rate": LEARNING_RATE, "topic_learning_rate": LEARNING_RATE}
+    rates: dict[str, Any] = {"learning_rate": LEARNING_RATE, "topic_learning_rate": LEARNING_RATE}
     # Endless, so that the learning rate never falls.
     task = GetmTask(module, problem, start, Recipe(epochs=10**9, warm_up_epochs=1, batch_size=graph.n_nodes, **rates))
     with torch.no_grad():

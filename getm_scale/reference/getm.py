@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, normalize, pad, softplus
 
+NO_MASS = 1e-30
+
 
 def normalise(links: Tensor) -> Tensor:
     """Ã of Eq. 1."""
@@ -55,8 +57,8 @@ class DensePaperGetm:
     def divergences(self, means: Tensor, log_variances: Tensor) -> Tensor:
         """(N, K) KL(q(z_i) ‖ cluster k)."""
         width, centres, variances = means.shape[1], self.means.to(means.dtype), self.variances.to(means.dtype)
-        ratio = log_variances.exp()[:, None] / variances
-        return (width * (ratio - ratio.log() - 1) + (means[:, None] - centres).square().sum(2) / variances) / 2
+        log_ratio = log_variances[:, None] - variances.log()
+        return (width * (log_ratio.exp() - log_ratio - 1) + (means[:, None] - centres).square().sum(2) / variances) / 2
 
     def gamma(self, means: Tensor, log_variances: Tensor) -> Tensor:
         """Eq. 21."""
@@ -68,15 +70,19 @@ class DensePaperGetm:
         z = means + (log_variances / 2).exp()[:, None] * noise[0]
         logits = self.link_logits(z)
         pairs = softplus(logits) - self.links * logits
-        mixture = (gamma * self.divergences(means, log_variances) + torch.xlogy(gamma, gamma / self.pi)).sum()
+        mixture = (
+            gamma * self.divergences(means, log_variances) + torch.xlogy(gamma, gamma) - gamma * self.pi.log()
+        ).sum()
         return torch.stack([pairs.sum() - pairs.trace(), self.text_loss(z, noise[1]), mixture.to(z.dtype)])
 
     def m_step(self, gamma: Tensor, means: Tensor, log_variances: Tensor) -> None:
         """Eqs. 22 to 24."""
         means, width, mass = means.double(), means.shape[1], gamma.sum(0)
-        self.pi, self.means = mass / len(gamma), gamma.T @ means / mass[:, None]
+        alive = mass > NO_MASS  # the others have nothing to estimate from, and stay as they are
+        self.pi = (mass / len(gamma)).clamp(min=NO_MASS)
+        self.means = torch.where(alive[:, None], gamma.T @ means / mass[:, None], self.means)
         spread = width * log_variances.double().exp()[:, None] + (means[:, None] - self.means).square().sum(2)
-        self.variances = (gamma * spread).sum(0) / (width * mass)
+        self.variances = torch.where(alive, (gamma * spread).sum(0) / (width * mass), self.variances)
 
     def _linear(self, name: str, rows: Tensor) -> Tensor:
         return linear(rows, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])

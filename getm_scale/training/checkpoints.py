@@ -39,7 +39,7 @@ class Checkpoints:
         if started < self.due:
             return
         tensors = {f"task/{key}": value for key, value in task.state_dict().items()}
-        numbers = {}
+        numbers: dict[str, float] = {}
         for which, optimizer in enumerate(optimizers):
             for parameter, state in optimizer.state_dict()["state"].items():
                 for key, value in state.items():

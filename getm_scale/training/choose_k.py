@@ -53,7 +53,8 @@ def choose_k(channels: Sequence[Channel], sample: Sample, candidates: Sequence[i
     generator = seeded_generator(sample.nodes.device, seed, 0, 0, 1)
     top = min(max(candidates) + max(4, max(candidates) // 4), len(sample.fitted))
     ladder = {-(-top // 2**halvings) for halvings in range(max(1, top.bit_length() - 1))}
-    j = np.zeros(top + 1)  # the best found for each number of clusters
+    j = np.full(top + 1, -np.inf)  # the best found for each number of clusters
+    j[1] = 0
 
     def descend(rung: int, lowest: int, careful: bool) -> None:
         few = min(rung, 16)  # directions: a high rung is there to be merged into fewer clusters

@@ -51,9 +51,7 @@ def model_shape(options: GetmOptions, graph: Graph, n_clusters: int, n_topics: i
     if options.model == "paper":
         hidden, latent, width = PAPER_HIDDEN, PAPER_LATENT, max(PAPER_EMBEDDING, n_topics)
     else:
-        latent = (
-            32 if n_clusters <= 32 else 64 if n_clusters <= 100 else 128
-        )  # room for the clusters' means
+        latent = 32 if n_clusters <= 32 else 64 if n_clusters <= 100 else 128  # room for the clusters' means
         hidden, width = 2 * latent, n_topics
     return Shape(
         paper=options.model == "paper",
@@ -114,10 +112,13 @@ class GetmFit:
 
     def run(self, n_clusters: int, restart: int, checkpoints: Checkpoints | None) -> Trained:
         generator = seeded_generator(self.device, self.options.seed, 0, restart + 1)
+        start = self.start(n_clusters, generator)
+        return self.train_from(start, n_clusters, generator, checkpoints, f"k{n_clusters}-t{self.n_topics}-r{restart}")
+
+    def start(self, n_clusters: int, generator: torch.Generator) -> Tensor:
         with stage("starting partition"):
             on_sample = starting_partition(self.channels, self.sample, n_clusters, generator)
-            start = extend_partition(on_sample, n_clusters, self.sample, self.features)
-        return self.train_from(start, n_clusters, generator, checkpoints, f"k{n_clusters}-t{self.n_topics}-r{restart}")
+            return extend_partition(on_sample, n_clusters, self.sample, self.features)
 
     def train_from(
         self,

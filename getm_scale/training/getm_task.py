@@ -97,6 +97,7 @@ class GetmTask(Task):
         if recipe.agreement_weight and epoch >= recipe.warm_up_epochs:
             evidence = NodeEvidence(graph.links, graph.counts, self.clusters, module.shape.n_clusters)
         self.term_sums.zero_()
+        term_weights = self.term_sums.new_tensor(recipe.term_weights)
         for step, seeds in enumerate(self._batches(generator)):
             self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
             pairs = self.all_pairs or sampled_pairs(
@@ -111,7 +112,7 @@ class GetmTask(Task):
             noise = module.draw_noise(len(pairs.nodes), len(seeds), generator)
             terms = torch.stack(module(self.problem.inputs, posterior, pairs, counts, gamma, noise)) / len(seeds)
             self.term_sums += terms.detach()
-            loss = sum(weight * term for weight, term in zip(recipe.term_weights, terms, strict=True))
+            loss = terms @ term_weights
             if recipe.agreement_weight:
                 loss = loss + recipe.agreement_weight * self._disagreement(
                     posterior, pairs, seeds, counts, gamma, evidence

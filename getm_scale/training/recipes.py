@@ -9,7 +9,7 @@ from getm_scale.graph import Graph
 
 LINKS_HEEDED, WORDS_HEEDED = 4, 20  # a node's loss counts as if it had no more than these
 FULL_BATCH_NODES = 10_000  # up to here the paper's model trains in full batch
-KNOB: dict = {}
+LARGE_NODES = 50_000
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,19 @@ def default_recipe(graph: Graph, assortativity: float) -> Recipe:
     """``assortativity`` is that of the start. Distances cannot explain links that ignore the clusters."""
     graph_weight = assortativity**2 * min(1, LINKS_HEEDED * graph.n_nodes / max(graph.links.n_entries, 1))
     text_weight = min(1, WORDS_HEEDED * graph.n_nodes / max(graph.counts.n_entries, 1))
-    return replace(Recipe(
-        epochs=5,
+    # A small graph is soon seen many times over, and needs dropout. On a large one, M-steps are the costly part.
+    large = graph.n_nodes > LARGE_NODES
+    return Recipe(
+        epochs=4 if large else 5,
         warm_up_epochs=1,
-        batch_size=512,
-        # A small graph has been seen many times over after few steps; on a large one each M-step costs as much as many.
-        steps_per_epoch=min(60, max(20, graph.n_nodes // 2000)),
+        batch_size=1024 if large else 512,
+        steps_per_epoch=50 if large else 20,
+        fanout=8 if large else 3,
+        dropout=0.05 if large else 0.3,
         learning_rate=0.01,
         topic_learning_rate=1e-4,  # β starts good, and long training fills its top ranks with common words
         position_scale=0.6,
         term_weights=(graph_weight, text_weight, 0.5),
         word_presence=True,
-        dropout=0.2,
         agreement_weight=12,
-    ), **KNOB)
+    )
