@@ -34,6 +34,7 @@ class DensePaperGetm:
         self.pi, self.means, self.variances = (
             weights[f"mixture.{name}"].clone() for name in ("pi", "means", "variances")
         )
+        self.pi.clamp_(min=NO_MASS)
         self.links, self.counts, self.adjacency = links, counts, normalise(links)
         self.similarity = masked(self.adjacency, normalize(counts))
 
