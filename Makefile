@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test demo
+.PHONY: setup test install-check demo
 
 setup: .venv/installed
 
@@ -15,6 +15,9 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy getm_scale
 	$(BIN)/pytest
+
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
 
 demo: setup
 	$(BIN)/getm-scale simulate --scenario C --out demo/graph --overwrite

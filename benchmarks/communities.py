@@ -3,26 +3,23 @@
     python benchmarks/communities.py DATA [--large EDGES.parquet] [--only partitions covers epoch large]
 
 DATA holds text/NAME/{nodes,edges}.csv.gz and communities/NAME/{edges.csv.gz,communities.txt}.
-Needs igraph and networkit.
+Needs the benchmarks extra.
 """
 
 import argparse
 import json
-import os
-import random
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import igraph
 import networkit
 import numpy as np
 import pandas as pd
+import peers
 import scipy.sparse
 import torch
+from harness import run_process, run_tables, show
 
 from getm_scale import scores
 from getm_scale.estimators.vgraph import VGraph
@@ -48,23 +45,12 @@ print(time.perf_counter() - started, found.modularity)
 """
 
 
-def show(title: str, table: pd.DataFrame, digits: int = 3) -> None:
-    cells = table.map(lambda value: "–" if np.isnan(value) else f"{value:.{digits}f}")
-    rows = [["", *table.columns], ["---"] * (1 + table.shape[1]), *cells.itertuples(name=None)]
-    print(f"{title}\n", *(f"| {' | '.join(row)} |" for row in rows), "", sep="\n", flush=True)
-
-
 def read_labelled(folder: Path) -> Graph:
     return read_graph(folder / "nodes.csv.gz", folder / "edges.csv.gz", text=[], labels="label")
 
 
 def pairs_of(graph: Graph) -> np.ndarray:
     return np.column_stack(scipy.sparse.triu(graph.links.to_scipy()).coords).astype(np.int64)
-
-
-def leiden(graph: Graph, seed: int) -> igraph.VertexClustering:
-    random.seed(seed)
-    return igraph.Graph(graph.n_nodes, pairs_of(graph)).community_leiden("modularity", n_iterations=2)
 
 
 def lfm(graph: Graph, seed: int) -> list[list[int]]:
@@ -86,7 +72,7 @@ def partitions(args: argparse.Namespace) -> None:
         labels, runs = graph.annotations["label"], []
         for seed in range(args.seeds):
             start, ours = (VGraph(len(labels.unique()), seed=seed, epochs=n).fit(graph).metrics_ for n in (0, None))
-            peer = np.array(leiden(graph, seed).membership)
+            peer = np.array(peers.leiden(graph.links.to_scipy(), seed).membership)
             peer_scores = {**scores.agreement(labels, peer), "modularity": scores.modularity(graph.links, peer)}
             found = {"ours": ours, "our start": start, "Leiden": peer_scores, "slides' vGraph": published}
             runs.append(
@@ -119,8 +105,8 @@ def covers(args: argparse.Namespace) -> None:
                 name: VGraph(len(known), seed=seed, smoothness=weight).fit(graph).score_cover(known)
                 for name, weight in {"ours": 0.0, "ours+": PLUS}.items()
             }
-            for name, peer in {"Leiden": leiden, "LFM": lfm}.items():
-                found[name] = scores.best_match(as_cover(list(peer(graph, seed)), graph.n_nodes), truth)
+            for name, cover in {"Leiden": peers.leiden(graph.links.to_scipy(), seed), "LFM": lfm(graph, seed)}.items():
+                found[name] = scores.best_match(as_cover(list(cover), graph.n_nodes), truth)
             runs.append(pd.DataFrame(found))
         for score, means in (sum(runs) / len(runs)).iterrows():
             published = SLIDES["covers"].get(folder.name, {}).get(score, [np.nan] * 3)
@@ -165,17 +151,6 @@ def epoch(args: argparse.Namespace) -> None:
     show("an epoch on Cora", pd.DataFrame(rows).T, 1)
 
 
-def run_process(*arguments: object) -> tuple[str, float, float]:
-    """The output, seconds and peak GB of a Python process."""
-    started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"the process ended with status {status}")
-    return output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
 def large(args: argparse.Namespace) -> None:
     """Our whole command, imports and written results included, against Leiden's reading and clustering."""
     if not args.large:
@@ -192,15 +167,11 @@ def large(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (partitions, covers, epoch, large)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--large", type=Path, help="Parquet edges, with ids from 0, of a planted graph of ten blocks")
-    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
     parser.add_argument("--seeds", type=int, default=3)
-    args = parser.parse_args()
-    for name in args.only:
-        tables[name](args)
+    run_tables(parser, partitions, covers, epoch, large)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ class GetmOptions(Options):
         parse=count_or_range,
         flag="clusters",
     )
-    n_topics: int | None = option(None, "number of topics (default: up to 20 distinct ones)", flag="topics", minimum=1)
+    n_topics: int | None = option(
+        None, "number of topics (default: up to 20 distinct ones)", flag="topics", minimum=1, maximum=2_000
+    )
     model: str = option("default", "ours, or GETM as published", choices=("default", "paper"))
     restarts: int = option(1, "fits to run, of which the one that best explains the data is kept", minimum=1)
     sampler: str = option("native", "neighbour sampler", choices=("native", "dgl"))
@@ -37,7 +39,9 @@ class GetmOptions(Options):
     freeze_word_vectors: bool = option(False, "keep those embeddings as they are", parse=bool)
     held_out: bool = option(False, "fit once more, to score hidden links (AUC) and words (perplexity)", parse=bool)
     elbo_curves: bool = option(False, "fit again for other K and T, and write their negative ELBO", parse=bool)
-    latent_size: int | None = option(None, "width P of the joint embedding (default: by model and clusters)", minimum=2)
+    latent_size: int | None = option(
+        None, "width P of the joint embedding (default: by model and clusters)", minimum=2, maximum=512
+    )
     epochs: int | None = option(
         None, "rounds of gradient steps, each ended by an M-step (default: by model)", minimum=1
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -17,11 +18,12 @@ def option(
     parse: Callable[[str], Any] = int,
     flag: str | None = None,
     minimum: float | None = None,
+    maximum: float = math.inf,
     choices: Sequence[str] | None = None,
 ) -> Any:
     """A dataclass field that is also a command-line flag. ``flag`` is its name, where that is not the field's."""
-    metadata = {"help": help, "parse": str if choices else parse, "flag": flag, "minimum": minimum, "choices": choices}
-    return field(default=default, metadata=metadata)
+    limits = {"minimum": minimum, "maximum": maximum, "choices": choices}
+    return field(default=default, metadata={"help": help, "parse": str if choices else parse, "flag": flag, **limits})
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -43,3 +45,5 @@ class Options:
             kind, noun = (Integral, "whole number") if rule["parse"] is int else (Real, "number")
             if rule["minimum"] is not None and not (isinstance(value, kind) and value >= rule["minimum"]):
                 raise InputError(f"{declared.name} must be a {noun} of at least {rule['minimum']}, not {value!r}")
+            if isinstance(value, Real) and value > rule["maximum"]:
+                raise InputError(f"{declared.name} must be at most {rule['maximum']:,}, not {value!r}")

@@ -143,6 +143,7 @@ def test_elbo_curves_cover_k_and_t():
         ({"n_clusters": 2.5}, "from 1 to"),
         ({"n_clusters": range(9, 3)}, "rising range"),
         ({"n_topics": 0}, "n_topics must be"),
+        ({"n_topics": 2001}, "at most 2,000"),
         ({"model": "other"}, "model must be one of"),
         ({"device": "abacus"}, "device 'abacus' cannot be used"),
         ({"freeze_word_vectors": True}, "no word vectors"),
