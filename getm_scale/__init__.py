@@ -9,11 +9,22 @@ if TYPE_CHECKING:
     from getm_scale.estimators.loading import load
     from getm_scale.estimators.vgraph import VGraph
     from getm_scale.graph import Graph
-    from getm_scale.inputs import read_graph
+    from getm_scale.inputs import open_graph, prepare_graph, read_graph
     from getm_scale.models.adjacency import normalised_adjacency
     from getm_scale.models.layers import DSGCNLayer
 
-__all__ = ["GETM", "Csr", "DSGCNLayer", "Graph", "VGraph", "load", "normalised_adjacency", "read_graph"]
+__all__ = [
+    "GETM",
+    "Csr",
+    "DSGCNLayer",
+    "Graph",
+    "VGraph",
+    "load",
+    "normalised_adjacency",
+    "open_graph",
+    "prepare_graph",
+    "read_graph",
+]
 
 # Imported on first use, so that the command line's --help does not wait for torch.
 _HOMES = {
@@ -24,6 +35,8 @@ _HOMES = {
     "VGraph": "estimators.vgraph",
     "load": "estimators.loading",
     "normalised_adjacency": "models.adjacency",
+    "open_graph": "inputs",
+    "prepare_graph": "inputs",
     "read_graph": "inputs",
 }
 

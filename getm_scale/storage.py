@@ -26,6 +26,11 @@ def checksum(tensors: Iterable[Tensor]) -> int:
     return total
 
 
+def digest(content: Any) -> str:
+    """A checksum of JSON values."""
+    return str(zlib.crc32(json.dumps(content, sort_keys=True).encode()))
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
     """Write one safetensors file, whose header carries ``facts``, the format version and a checksum."""
     ordered = {name: tensors[name].detach().cpu().contiguous() for name in sorted(tensors)}

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from getm_scale.errors import InputError
 
 if TYPE_CHECKING:
     from getm_scale.graph import Graph
@@ -21,11 +24,13 @@ _COLUMN_HELP = {
 _WORD_OPTIONS = ("stop_words", "min_df", "max_df", "max_words")
 
 
-def add_input_arguments(parser: ArgumentParser, *, word_options: bool = True) -> None:
+def add_input_arguments(parser: ArgumentParser, *, word_options: bool = True, prepared: bool = True) -> None:
     """Leave out ``word_options`` where a saved model, or the lack of text, settles which words are kept."""
     files = parser.add_argument_group("input")
     files.add_argument("--nodes", metavar="PATH", help="ids and texts: CSV, Parquet, JSON Lines, xlsx, GraphML or npz")
     files.add_argument("--edges", metavar="PATH", help="links: a table with source and target, or a plain edge list")
+    if prepared:
+        files.add_argument("--graph", type=Path, metavar="FOLDER", help="a graph from prepare, in place of those two")
     files.add_argument("--encoding", metavar="NAME", help="of text files, such as cp1252 or utf-16 (default: utf-8)")
 
     columns = parser.add_argument_group("columns")
@@ -52,6 +57,12 @@ def add_input_arguments(parser: ArgumentParser, *, word_options: bool = True) ->
         words.add_argument("--max-words", metavar="N", type=int, help="keep the N commonest words (default: 50000)")
 
 
+def reading_options(args: Namespace) -> dict[str, Any]:
+    """The keywords of ``read_graph`` that were given as flags."""
+    names = ("encoding", "text", *_COLUMN_HELP, *_WORD_OPTIONS)
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
 def graph_from_arguments(
     args: Namespace,
     *,
@@ -62,9 +73,25 @@ def graph_from_arguments(
     """Read the input. A saved model's ``vocabulary`` and ``text_options`` split the texts as at training time."""
     from getm_scale.inputs import read_graph
 
-    names = ("encoding", "text", *_COLUMN_HELP, *_WORD_OPTIONS)
-    options = {name: value for name in names if (value := getattr(args, name, None)) is not None}
-    options |= text_options or {}
+    if args.graph:
+        return _open_prepared(args, vocabulary)
+    options = {**reading_options(args), **(text_options or {})}
     if not with_text:
         options["text"] = []
     return read_graph(args.nodes, args.edges, vocabulary=vocabulary, **options)
+
+
+def _open_prepared(args: Namespace, vocabulary: Iterable[str] | None) -> Graph:
+    from getm_scale.inputs import open_graph
+
+    for name in [*(name for name in ("nodes", "edges") if getattr(args, name)), *reading_options(args)]:
+        raise InputError(f"--graph has been read already: give --{name.replace('_', '-')} to prepare instead")
+    if getattr(args, "out", None) and args.out.resolve() == args.graph.resolve():
+        raise InputError(f"{args.out} holds the graph, which the results would replace: name another folder")
+    graph = open_graph(args.graph)
+    if vocabulary is not None and (missing := set(vocabulary) - set(graph.vocabulary.to_pylist())):
+        raise InputError(
+            f"{args.graph} has no counts of {len(missing):,} of the model's words, such as {min(missing)!r}: "
+            "prepare it again with --words-of and the run"
+        )
+    return graph

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     from getm_scale.evaluation import evaluate
 
     model, graph = load(args.run), None
-    if args.nodes or args.edges:
+    if args.nodes or args.edges or args.graph:
         words = {name: model.facts_.get(name) for name in ("vocabulary", "text_options")}
         graph = graph_from_arguments(args, **words, with_text=bool(words["vocabulary"]))
     elif args.labels or args.held_out:

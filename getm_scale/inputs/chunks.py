@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from getm_scale import scratch
 from getm_scale.csr import Csr
 from getm_scale.inputs.threads import map_in_threads
 
@@ -43,6 +44,10 @@ class WordChunk:
         n_filled = int(np.count_nonzero(np.diff(text_starts)))
         return cls(len(text_starts) - 1, n_filled, words, frequencies, word_starts[:-1], rows)
 
+    def parked(self) -> WordChunk:
+        arrays = {name: scratch.park(getattr(self, name)) for name in ("frequencies", "word_starts", "rows")}
+        return replace(self, words=scratch.park_text(self.words), **arrays)  # type: ignore[arg-type]
+
 
 def pooled_array(length: int, dtype: type[np.generic]) -> np.ndarray:
     """``np.empty`` from Arrow's pool, which reuses pages from chunk to chunk and gives them back on request."""
@@ -55,11 +60,11 @@ def join_chunks(chunks: list[WordChunk], vocabulary: pa.Array) -> Csr:
     def find_words(chunk: WordChunk) -> np.ndarray:
         return pc.index_in(vocabulary, chunk.words).fill_null(-1).to_numpy().copy()
 
-    places = list(map_in_threads(find_words, chunks))  # of each vocabulary word in each chunk, or -1
+    places = list(map(scratch.park, map_in_threads(find_words, chunks)))  # of each vocabulary word in each chunk, or -1
     sizes = [chunk.frequencies[found[found >= 0]].sum() for chunk, found in zip(chunks, places, strict=True)]
     first_entries, first_rows = np.cumsum([0, *sizes]), np.cumsum([0, *(chunk.n_texts for chunk in chunks)])
     indptr = np.zeros(first_rows[-1] + 1, np.int64)
-    columns, counts = np.empty(first_entries[-1], np.int32), np.empty(first_entries[-1], np.float32)
+    columns, counts = scratch.empty(first_entries[-1], np.int32), scratch.empty(first_entries[-1], np.float32)
 
     def fill(number: int) -> None:
         chunk, row_ends = chunks[number], indptr[first_rows[number] + 1 : first_rows[number + 1] + 1]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from getm_scale import progress
+from getm_scale import progress, scratch
 from getm_scale.errors import InputError
 from getm_scale.inputs import limits
 from getm_scale.inputs.chunks import MAX_CHUNK_TEXTS, WordChunk
@@ -91,13 +91,14 @@ def node_chunks(table: Table, columns: NodeColumns, wanted: np.ndarray | None = 
     with progress.stage("reading nodes", table.n_rows) as bar:
         for chunk in map_in_threads(convert, _numbered(_within_memory(table, columns))):
             bar.update(len(chunk.kept))
-            yield chunk
+            annotations = {key: scratch.park_text(values) for key, values in chunk.annotations.items()}
+            yield replace(chunk, words=chunk.words and chunk.words.parked(), annotations=annotations)
 
 
 def _within_memory(table: Table, columns: NodeColumns) -> Iterator[Batch]:
     batches = table.batches(columns.positions)
     for first in batches:
-        row_bytes = sum(column.nbytes for column in first) / len(first[0])
+        row_bytes = 0 if scratch.in_use() else sum(column.nbytes for column in first) / len(first[0])
         limits.check_table_fits(table, limits.BYTES_PER_NODE + limits.BYTES_PER_TEXT_BYTE * row_bytes)
         yield from itertools.chain([first], batches)
 
@@ -162,7 +163,7 @@ def _split(cells: pa.Array) -> pa.Array:
 def _joined(parts: list[pa.Array]) -> pa.Array:
     # Snippets pass the 2 GB that 32-bit offsets allow at some 17 million nodes.
     kind = pa.string() if sum(part.nbytes for part in parts) < 2**31 else pa.large_string()
-    return pa.concat_arrays([part.cast(kind) for part in parts])
+    return scratch.park_text(pa.concat_arrays([part.cast(kind) for part in parts]))
 
 
 def _count_distinct(ids: pa.Array) -> int:

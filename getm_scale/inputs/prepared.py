@@ -1,0 +1,128 @@
+"""Prepared graphs: a folder of flat arrays, sorted by id, that opens as a ``Graph`` without being loaded."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from getm_scale import progress, scratch
+from getm_scale.csr import Csr
+from getm_scale.errors import InputError
+from getm_scale.folders import publishing
+from getm_scale.graph import Graph
+from getm_scale.inputs.reading import read_graph
+from getm_scale.inputs.threads import map_in_threads
+from getm_scale.storage import digest, read_json, write_json
+
+DESCRIPTION, NODES = "graph.json", "nodes.arrow"
+DTYPES = {"indptr": "<i8", "indices": "<i4", "values": "<f4"}
+CHUNK_ENTRIES = 1 << 20
+
+
+def prepare_graph(
+    folder: Path | str, nodes: Any = None, edges: Any = None, *, overwrite: bool = False, **options: Any
+) -> Graph:
+    """Read as ``read_graph`` does, with the words on disk instead of in memory, and write a prepared graph."""
+    with publishing(folder, overwrite) as staging, scratch.using(scratch.disk_folder(staging)):
+        write_graph(staging, read_graph(nodes, edges, **options))
+    return open_graph(folder, verify=False)
+
+
+def write_graph(folder: Path, graph: Graph) -> None:
+    """Fill an empty folder. Nodes are put in id order here, so that no fit has to copy the graph to sort it."""
+    order = graph.id_order()
+    with progress.stage("Writing the graph", graph.links.n_entries + graph.counts.n_entries) as bar:
+        for name, matrix in {"links": graph.links, "counts": graph.counts}.items():
+            for n_entries in _write_matrix(folder / name, matrix, order, is_square=name == "links"):
+                bar.update(n_entries)
+        nodes = pa.record_batch({"id": graph.ids, **graph.annotations})
+        with pa.ipc.new_file(str(folder / NODES), nodes.schema) as file:
+            file.write_batch(nodes if order is None else nodes.take(order.numpy()))
+        names = sorted(path.name for path in folder.iterdir())
+        files = dict(zip(names, map_in_threads(_measure, [folder / name for name in names]), strict=True))
+    facts = {
+        "files": files,
+        "summary": graph.summary,
+        "text_options": graph.text_options,
+        "vocabulary": graph.vocabulary.to_pylist(),
+    }
+    write_json(folder / DESCRIPTION, {"checksum": digest(facts), **facts})
+
+
+def open_graph(folder: Path | str, *, verify: bool = True) -> Graph:
+    """Map a prepared graph, read-only. ``verify`` checks every byte, which is worth it: kernels trust offsets."""
+    folder = Path(folder).expanduser()
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(f"{folder} is not a prepared graph, as it has no {DESCRIPTION}: make one with prepare")
+    facts = read_json(folder / DESCRIPTION)
+    if facts.pop("checksum", None) != digest(facts):
+        raise InputError(f"{folder / DESCRIPTION} is damaged: its checksum does not match")
+
+    def check(name: str) -> None:
+        path, expected = folder / name, facts["files"][name]
+        if not path.is_file() or path.stat().st_size != expected["bytes"] or (verify and _measure(path) != expected):
+            raise InputError(f"{path} is missing or damaged: prepare the graph again")
+
+    with progress.stage("Opening the graph"):
+        list(map_in_threads(check, facts["files"]))
+    nodes = pa.ipc.open_file(pa.memory_map(str(folder / NODES))).get_batch(0)
+    vocabulary = pa.array(facts["vocabulary"], pa.string())
+
+    def matrix(name: str, n_columns: int) -> Csr:
+        parts = {
+            part: _map(folder / f"{name}.{part}", dtype)
+            for part, dtype in DTYPES.items()
+            if f"{name}.{part}" in facts["files"]
+        }
+        return Csr(n_columns=n_columns, **parts)
+
+    annotations = {name: nodes[name] for name in nodes.schema.names[1:]}
+    links, counts = matrix("links", len(nodes)), matrix("counts", len(vocabulary))
+    return Graph(nodes["id"], links, counts, vocabulary, annotations, facts["text_options"], facts["summary"])
+
+
+def _write_matrix(stem: Path, matrix: Csr, order: Tensor | None, is_square: bool) -> Iterator[int]:
+    """Write the rows in ``order``, and a square matrix's columns too. Yields the size of each chunk written."""
+    indptr, new_numbers = matrix.indptr, None
+    if order is not None:
+        indptr = torch.cat([indptr[:1], matrix.row_lengths()[order].cumsum(0)])
+        new_numbers = order.argsort() if is_square else None
+
+    def chunk(rows: tuple[int, int]) -> Csr:
+        part = matrix.row_range(*rows) if order is None else matrix.take_rows(order[slice(*rows)])
+        if new_numbers is None:
+            return part
+        keys = np.sort((part.entry_rows().long() << 32 | new_numbers[part.indices]).numpy())
+        return Csr(part.indptr, torch.from_numpy(keys.astype(np.int32)), part.n_columns)
+
+    starts = torch.searchsorted(indptr, torch.arange(0, matrix.n_entries, CHUNK_ENTRIES)).tolist()
+    with ExitStack() as stack:
+        parts = [part for part in DTYPES if getattr(matrix, part) is not None]
+        files = {part: stack.enter_context(stem.with_suffix(f".{part}").open("wb")) for part in parts}
+        files.pop("indptr").write(np.ascontiguousarray(indptr.numpy(), DTYPES["indptr"]).data)
+        for rows in map_in_threads(chunk, itertools.pairwise([*starts, matrix.n_rows])):
+            for part, file in files.items():
+                file.write(np.ascontiguousarray(getattr(rows, part).numpy(), DTYPES[part]).data)
+            yield rows.n_entries
+
+
+def _map(path: Path, dtype: str) -> Tensor:
+    if not path.stat().st_size:  # an empty file cannot be mapped
+        return torch.from_numpy(np.empty(0, dtype))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch has no read-only tensors
+        return torch.from_numpy(np.memmap(path, dtype, "r"))
+
+
+def _measure(path: Path) -> dict[str, int]:
+    size = path.stat().st_size
+    return {"bytes": size, "crc32": zlib.crc32(np.memmap(path, np.uint8, "r").data) if size else 0}
