@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from getm_scale import commands
-from getm_scale.errors import GetmError
+from getm_scale.errors import GetmError, InputError
+from getm_scale.launch import launched, own_rank
 
 
 class OneLineParser(argparse.ArgumentParser):
@@ -25,19 +26,22 @@ def build_parser() -> argparse.ArgumentParser:
         if not found.name.startswith("_"):
             command = importlib.import_module(f"{commands.__name__}.{found.name}")
             subparser = subparsers.add_parser(found.name, help=command.__doc__, description=command.__doc__)
+            subparser.set_defaults(command=found.name, handler=command.run, shared=False)
             command.add_arguments(subparser)
-            subparser.set_defaults(handler=command.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
+    speaker = f"getm-scale, rank {own_rank()}" if own_rank() else "getm-scale"  # of errors, which may be its alone
     try:
+        if launched() > 1 and not args.shared:
+            raise InputError(f"{args.command} cannot be shared among processes: run it without torchrun")
         args.handler(args)
     except (GetmError, OSError) as error:
-        print(f"getm-scale: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"{speaker}: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("getm-scale: interrupted", file=sys.stderr)
+        print(f"{speaker}: interrupted", file=sys.stderr)
         return 130
     return 0

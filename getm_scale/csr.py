@@ -76,6 +76,9 @@ class Csr:
         values = None if self.values is None else self.values[entries]
         return Csr(indptr - indptr[0], self.indices[entries], self.n_columns, values)
 
+    def __getitem__(self, rows: slice) -> Csr:
+        return self.row_range(rows.start, rows.stop)
+
     def take_rows(self, rows: Tensor) -> Csr:
         """A copy of the given rows, in the given order."""
         starts = self.indptr[rows]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from getm_scale import scores
 from getm_scale.graph import Graph
-from getm_scale.tallies import tally_by_cluster
+from getm_scale.tallies import shared_tally
 
 WORDS_PER_CLUSTER = 10
 TYPICAL_NODES = 5
@@ -19,7 +19,7 @@ def distinctive_words(graph: Graph, clusters: Tensor, n_clusters: int) -> list[l
     """For each cluster, the words that add most to the divergence of its documents from all documents."""
     if not graph.n_words:
         return [[] for _ in range(n_clusters)]
-    uses = tally_by_cluster(graph.counts.with_values(None), clusters, n_clusters)  # (K, V) documents with the word
+    uses = shared_tally(graph.counts.with_values(None), clusters, n_clusters)  # (K, V) documents with the word
     inside = uses / uses.sum(1, keepdim=True).clamp(min=1)
     overall = uses.sum(0) / uses.sum().clamp(min=1)
     gain = torch.xlogy(inside, inside / overall.clamp(min=1e-30)) + 1e-6 * inside  # a lone cluster: its commonest words

@@ -42,6 +42,14 @@ class Graph:
     def n_words(self) -> int:
         return self.counts.n_columns
 
+    @property
+    def n_bytes(self) -> int:
+        """Of the links and counts."""
+        parts = [
+            part for matrix in (self.links, self.counts) for part in (matrix.indptr, matrix.indices, matrix.values)
+        ]
+        return sum(part.nbytes for part in parts if part is not None)
+
     def to(self, device: torch.device | str) -> Graph:
         """The same graph with its links and counts on a device. Ids, words and annotations stay on the host."""
         return replace(self, links=self.links.to(device), counts=self.counts.to(device))

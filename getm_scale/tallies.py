@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_tallies
 
@@ -18,6 +18,12 @@ def tally_by_cluster(matrix: Csr, clusters: Tensor, n_clusters: int) -> Tensor:
     total = torch.zeros(n_clusters + 1, matrix.n_columns, device=matrix.device)
     total.view(-1).index_add_(0, cells.add_(matrix.indices), matrix.values_or_ones())
     return total[1:]
+
+
+def shared_tally(matrix: Csr, clusters: Tensor, n_clusters: int) -> Tensor:
+    """``tally_by_cluster`` of a matrix that every rank holds, with each adding up its share of the rows."""
+    own = ranks.share(matrix.n_rows)
+    return ranks.total(tally_by_cluster(matrix[own], clusters[own], n_clusters))
 
 
 def cluster_means(rows: Tensor, clusters: Tensor, n_clusters: int) -> Tensor:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
 from getm_scale.errors import InputError
 from getm_scale.folders import check_destination, publishing
+from getm_scale.launch import own_rank
 from getm_scale.options import Options
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser, options: type[Options]) -> None
 
 def options_from(args: argparse.Namespace, options: type[Options]) -> dict[str, Any]:
     chosen = {declared.name: getattr(args, declared.name) for declared in fields(options) if declared.metadata}
-    return {**chosen, "verbose": not args.quiet}
+    return {**chosen, "verbose": not args.quiet and own_rank() == 0}
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,29 +56,47 @@ def add_run_arguments(parser: argparse.ArgumentParser, options: type[Options]) -
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=30, metavar="S", help="time between checkpoints (default: 30)"
     )
+    parser.add_argument(
+        "--scratch", type=Path, metavar="FOLDER", help="disk for tables when memory is short (default: beside --out)"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=600,
+        metavar="S",
+        help="under torchrun, the longest wait for another process (default: 600)",
+    )
+    parser.set_defaults(shared=True)
 
 
 def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile: bool = False) -> None:
     """Read the input, fit, write the run and print its summary."""
     import torch
 
+    from getm_scale import ranks, scratch
     from getm_scale.progress import logged_stages, stage
     from getm_scale.report import REPORT_FILE, write_report
     from getm_scale.summary import describe_stages, summarise
-    from getm_scale.training.checkpoints import checkpoint_files
 
     estimator.check_options()
-    check_destination(args.out, args.overwrite)
-    checkpoints = Path(f"{args.out.resolve()}.checkpoint")
-    if checkpoint_files(checkpoints) and not args.resume:
-        if not args.overwrite:
-            raise InputError(f"{checkpoints} holds an unfinished run: go on with --resume, or drop it with --overwrite")
-        _remove_checkpoints(checkpoints)
+    if args.scratch and not (args.scratch.is_dir() and scratch.disk_folder(args.scratch)):
+        raise InputError(f"--scratch {args.scratch} must be an existing folder on a disk, not in memory")
+    checkpoints, is_first = Path(f"{args.out.resolve()}.checkpoint"), own_rank() == 0
+    if is_first:
+        _make_way(args, checkpoints)
     with logged_stages(estimator.verbose) as log:
-        with torch.profiler.profile() if profile else nullcontext() as profiler:
+        with (
+            ranks.joined(args.timeout),
+            torch.profiler.profile() if profile and is_first else nullcontext() as profiler,
+        ):
             estimator.fit(
-                graph_from_arguments(args), checkpoints=checkpoints, checkpoint_seconds=args.checkpoint_seconds
+                graph_from_arguments(args),
+                checkpoints=checkpoints,
+                checkpoint_seconds=args.checkpoint_seconds,
+                scratch_folder=args.scratch or args.out,
             )
+        if not is_first:
+            return
         with stage("writing"), publishing(args.out, args.overwrite) as folder:
             estimator.write(folder)
             write_report(estimator, folder / REPORT_FILE, args.out.resolve().name)
@@ -89,6 +108,16 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
         print(f"Results are in {args.out}: open {args.out / REPORT_FILE}", file=sys.stderr)
     if profile:
         print(describe_stages(log))
+
+
+def _make_way(args: argparse.Namespace, checkpoints: Path) -> None:
+    from getm_scale.training.checkpoints import checkpoint_files
+
+    check_destination(args.out, args.overwrite)
+    if checkpoint_files(checkpoints) and not args.resume:
+        if not args.overwrite:
+            raise InputError(f"{checkpoints} holds an unfinished run: go on with --resume, or drop it with --overwrite")
+        _remove_checkpoints(checkpoints)
 
 
 def _remove_checkpoints(folder: Path) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,24 +12,25 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import torch
 from sklearn.base import BaseEstimator, ClusterMixin
 from torch import Tensor, nn
 
-from getm_scale import ops, scores
+from getm_scale import ops, ranks, scores, scratch
 from getm_scale.errors import InputError
 from getm_scale.folders import publishing
 from getm_scale.graph import Graph
 from getm_scale.inputs import as_graph
 from getm_scale.legend import NAMES_FILE, Names
+from getm_scale.memory import free_bytes
 from getm_scale.options import Options
 from getm_scale.progress import logged_stages, stage
 from getm_scale.results import Results
-from getm_scale.storage import checksum, read_json, read_tensors, write_json, write_tensors
+from getm_scale.storage import checksum, digest, read_json, read_tensors, write_json, write_tensors
 from getm_scale.training.checkpoints import Checkpoints
 
+HOST = torch.device("cpu")
 RUNTIME_OPTIONS = ("device", "backend", "verbose")  # where and how a job runs, not which job it is
 
 
@@ -55,8 +55,8 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     names_: Names
 
     @abstractmethod
-    def _fit(self, graph: Graph, checkpoints: Checkpoints | None) -> Found:
-        """Set ``facts_`` and ``module_`` from a graph that is sorted by id and on the device."""
+    def _fit(self, graph: Graph, checkpoints: Checkpoints | None, step_device: torch.device | None) -> Found:
+        """Set ``facts_`` and ``module_`` from a graph that is sorted by id, streaming to ``step_device`` if given."""
 
     @abstractmethod
     def _build_module(self) -> nn.Module:
@@ -70,23 +70,38 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     def embeddings(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """Named arrays with a row for each fitted node, or for the given rows only."""
 
+    def _can_stream(self, graph: Graph) -> bool:
+        """Whether gradient steps can run on a device while the graph stays on the host."""
+        return False
+
     def fit(
-        self, graph: Any, y: None = None, *, checkpoints: Path | str | None = None, checkpoint_seconds: float = 30
+        self,
+        graph: Any,
+        y: None = None,
+        *,
+        checkpoints: Path | str | None = None,
+        checkpoint_seconds: float = 30,
+        scratch_folder: Path | str | None = None,
     ) -> Self:
         """Fit a ``Graph``, or anything that ``as_graph`` takes. ``y`` is ignored.
 
         With a ``checkpoints`` folder, training saves its state there and goes on from any state that it finds.
+        With a ``scratch_folder`` on a disk, a fit that is short of memory keeps some of its tables there.
         """
         with self._running() as device, logged_stages(self.verbose) as log:
             graph = as_graph(graph)
-            check_memory(self._bytes_needed(graph), device)
+            self._check_ranks(graph)
+            home = self._choose_home(graph, device)
             ordered, input_rows = sort_by_id(graph)
             store = (
                 Checkpoints(Path(checkpoints), lambda: self._identify(ordered), checkpoint_seconds)
                 if checkpoints
                 else None
             )
-            found = self._fit(ordered.to(device), store)
+            is_short = home == HOST and 2 * self._bytes_needed(graph) > free_bytes(home)
+            with scratch.using(scratch.disk_folder(Path(scratch_folder)) if scratch_folder and is_short else None):
+                check_memory(self._bytes_needed(graph) + (0 if home == HOST else graph.n_bytes), home)
+                found = self._fit(ordered.to(home), store, None if home == device else device)
             self.module_.cpu()
             with stage("scoring"):
                 self.results_, self.names_ = collect_results(graph, found, input_rows), Names()
@@ -128,7 +143,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         (folder / "model").mkdir()
         description = {"kind": self.kind, "options": self._job_options(), "facts": self.facts_}
         write_json(folder / "model" / "model.json", description)
-        write_tensors(folder / "model" / "weights.safetensors", self.module_.state_dict(), {"of": _digest(description)})
+        write_tensors(folder / "model" / "weights.safetensors", self.module_.state_dict(), {"of": digest(description)})
         if hasattr(self, "results_"):
             self.results_.write(folder)
             self.names_.write(folder / NAMES_FILE)
@@ -140,7 +155,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         folder = model_folder(run)
         description = read_json(folder / "model.json")
         weights, header = read_tensors(folder / "weights.safetensors")
-        if header.get("of") != _digest(description):
+        if header.get("of") != digest(description):
             raise InputError(f"{folder / 'model.json'} is damaged, or belongs to other weights")
         if description["kind"] != cls.kind:
             raise InputError(f"{run} holds a {description['kind']} model, not a {cls.kind} model")
@@ -167,6 +182,22 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         with ops.use_backend(self.backend):
             yield choose_device(self.device)
 
+    def _choose_home(self, graph: Graph, device: torch.device) -> torch.device:
+        """Where the graph and its tables lie: on the device, unless they are too large for any rank's."""
+        too_large = device != HOST and self._bytes_needed(graph) + graph.n_bytes > free_bytes(device)
+        return HOST if any(ranks.gather(too_large)) and self._can_stream(graph) else device
+
+    def _check_ranks(self, graph: Graph) -> None:
+        if ranks.count() == 1:
+            return
+        if graph.n_nodes < ranks.count() or 0 < graph.n_links < ranks.count():
+            ranks.refuse("this graph", "it has fewer nodes or links than there are processes")
+        job = digest(
+            [self.kind, self._job_options(), graph.n_words, checksum([graph.links.indptr, graph.counts.indptr])]
+        )
+        if len(set(ranks.gather(job))) > 1:
+            raise InputError("the processes were given different graphs or options: start each with the same")
+
     def _job_options(self) -> dict[str, Any]:
         options = {name: value for name, value in self.get_params().items() if name not in RUNTIME_OPTIONS}
         return json.loads(json.dumps(options, default=_plain))
@@ -179,7 +210,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
             graph.counts.indices,
             graph.counts.values,
         ]
-        return _digest([self.kind, self._job_options(), checksum(part for part in parts if part is not None)])
+        return digest([self.kind, self._job_options(), checksum(part for part in parts if part is not None)])
 
 
 def model_folder(run: Path) -> Path:
@@ -210,10 +241,6 @@ def choose_device(name: str | None) -> torch.device:
         raise InputError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
-def free_bytes(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-
-
 def check_memory(needed: int, device: torch.device) -> None:
     free = free_bytes(device)
     if needed > free:
@@ -228,7 +255,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return list(value) if isinstance(value, range) else str(value)
-
-
-def _digest(content: Any) -> str:
-    return str(zlib.crc32(json.dumps(content, sort_keys=True).encode()))

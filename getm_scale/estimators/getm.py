@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from getm_scale import inputs, scores
+from getm_scale import inputs, ranks, scores
 from getm_scale.describe import describe_clusters
 from getm_scale.errors import InputError
 from getm_scale.estimators.base import Found, GraphEstimator, collect_results, sort_by_id
@@ -28,7 +28,7 @@ from getm_scale.topics import describe_topics, topic_mixes
 from getm_scale.training.batches import relative_degrees
 from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.choose_k import candidate_counts, choose_k
-from getm_scale.training.getm_fit import GetmFit, bytes_needed, has_evidence
+from getm_scale.training.getm_fit import GetmFit, bytes_needed, has_evidence, is_full_batch
 
 
 class GETM(GetmOptions, GraphEstimator):
@@ -77,6 +77,7 @@ class GETM(GetmOptions, GraphEstimator):
         graph = inputs.with_vocabulary(inputs.as_graph(graph), self.vocabulary_)
         ordered, input_rows = sort_by_id(graph)
         with self._running() as device, logged_stages(self.verbose), torch.no_grad():
+            device = self._choose_home(ordered, device)
             ordered = ordered.to(device)
             adjacency = normalised_adjacency(ordered.links)
             try:
@@ -124,15 +125,31 @@ class GETM(GetmOptions, GraphEstimator):
             raise InputError("there are no word vectors to freeze: name their file")
         return bytes_needed(self, graph, max(candidate_counts(self.n_clusters, graph.n_nodes)))
 
-    def _fit(self, graph: Graph, checkpoints: Checkpoints | None) -> Found:
+    def _can_stream(self, graph: Graph) -> bool:
+        return self.model != "paper" and not is_full_batch(self, graph)
+
+    def _check_ranks(self, graph: Graph) -> None:
+        if self.model == "paper":
+            ranks.refuse("the paper's model", "its weights have a row for each node")
+        super()._check_ranks(graph)
+
+    def _fit(self, graph: Graph, checkpoints: Checkpoints | None, step_device: torch.device | None) -> Found:
         candidates = candidate_counts(self.n_clusters, graph.n_nodes)
-        fit = GetmFit(replace(graph, annotations={}), self, max(candidates), self._read_word_vectors(graph))
+        fit = GetmFit(
+            replace(graph, annotations={}),
+            self,
+            max(candidates),
+            self._read_word_vectors(graph),
+            checkpoints=checkpoints,
+            step_device=step_device,
+        )
         if "label" in graph.annotations:
-            labels = graph.annotations["label"]
+            labels = graph.annotations["label"].dictionary_encode().indices
             fit.observe = lambda clusters: scores.agreement(labels, clusters.numpy(force=True))
         n_clusters, tables = candidates[0], {}
         if len(candidates) > 1:
             n_clusters, tables["k_curve"] = choose_k(fit.channels, fit.sample, candidates, self.seed)
+            n_clusters = fit.settle_count("clusters", n_clusters)
         trained = fit.best_of_restarts(n_clusters, checkpoints)
         task, self.module_ = trained.task, trained.task.module
         self.facts_ = {
@@ -185,7 +202,8 @@ class GETM(GetmOptions, GraphEstimator):
     def _gamma(self, arrays: dict[str, Tensor]) -> Tensor:
         mixture = self.module_.mixture
         gamma = arrays["z"].new_empty(len(arrays["z"]), len(mixture.pi))
-        for rows in mixture.chunks(len(gamma)):
+        for start in range(0, len(gamma), mixture.chunk_rows):
+            rows = slice(start, start + mixture.chunk_rows)
             gamma[rows] = mixture.posterior(arrays["z"][rows], arrays["log_variance"][rows])
         gamma[~arrays["informed"]] = mixture.pi.to(gamma.dtype)
         return gamma

@@ -86,7 +86,7 @@ class VGraph(VGraphOptions, GraphEstimator):
     def _build_module(self) -> VGraphModel:
         return VGraphModel(self.facts_["nodes"], self.branching, self.facts_["width"])
 
-    def _fit(self, graph: Graph, checkpoints: Checkpoints | None) -> Found:
+    def _fit(self, graph: Graph, checkpoints: Checkpoints | None, step_device: torch.device | None) -> Found:
         truth = _known_cover(read_communities(self.truth), graph.ids) if self.truth else None
         self.facts_ = {"nodes": graph.n_nodes, "width": self._width()}
         ends, metrics = self._train(graph, checkpoints)

@@ -15,8 +15,8 @@ def normalised_adjacency(links: Csr, dtype: torch.dtype = torch.float32) -> Csr:
     nodes = torch.arange(links.n_rows + 1, device=links.device)
     indptr = links.indptr + nodes
     scale = indptr.diff().to(dtype).rsqrt()
-    indices = links.indices.new_empty(links.n_entries + links.n_rows)
-    values = scale.new_empty(len(indices))
+    indices = ops.new_table(links.indices, links.n_entries + links.n_rows)
+    values = ops.new_table(scale, len(indices))
     indices[indptr[:-1]], values[indptr[:-1]] = nodes[:-1].int(), scale.square()
     for start in range(0, links.n_rows, CHUNK_ROWS):
         part = links.row_range(start, start + CHUNK_ROWS)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.models.features import N_CHANNELS, TextChannels
 from getm_scale.models.layers import DSGCNLayer
@@ -58,17 +58,19 @@ class TiedEncoder(nn.Module):
 
     @torch.no_grad()
     def encode_all(self, inputs: EncoderInputs, out: Posterior) -> None:
-        """Every node without sampling, in chunks that stay in the cache."""
+        """Every node without sampling, in chunks that stay in the cache. The ranks share out the rows."""
         assert inputs.features is not None
         chunks = _chunks(inputs.adjacency)
-        hidden = out.means.new_empty(inputs.adjacency.n_rows, self.first.out_features)
+        hidden = ops.new_table(out.means, inputs.adjacency.n_rows, self.first.out_features)
         for rows in chunks:
             hidden[rows] = self._hidden(inputs.features[rows])
+        ranks.complete(hidden)
         for rows in chunks:
             adjacency = inputs.adjacency.row_range(rows.start, rows.stop)
             out.means[rows], out.log_variances[rows] = self._posterior(
                 self.second.propagate(adjacency, hidden, rows.start)
             )
+        ranks.complete(*out)
 
     def _hidden(self, features: Tensor, corrupt: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         features = features.to(self.first.weight.dtype)
@@ -128,4 +130,4 @@ class PaperEncoder(nn.Module):
 
 def _chunks(adjacency: Csr) -> list[slice]:
     size = CHUNK_ROWS if adjacency.device.type == "cpu" else 32 * CHUNK_ROWS
-    return [slice(start, start + size) for start in range(0, adjacency.n_rows, size)]
+    return ranks.chunks(adjacency.n_rows, size)

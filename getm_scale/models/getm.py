@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.models.decoders import LatentPositionDecoder, Pairs, TopicDecoder, TopicResidual
 from getm_scale.models.encoders import EncoderInputs, PaperEncoder, Posterior, TiedEncoder
@@ -61,7 +62,8 @@ class GetmModule(nn.Module):
         like = self.graph_decoder.tau
         sizes = (n_nodes, self.shape.latent), (n_seeds, self.topic_decoder.proportions.out_features)
         for_z, for_delta = (
-            torch.randn(size, generator=generator, dtype=like.dtype, device=like.device) for size in sizes
+            torch.randn(size, generator=generator, dtype=like.dtype, device=generator.device).to(like.device)
+            for size in sizes
         )
         return for_z, for_delta
 
@@ -89,7 +91,7 @@ class GetmModule(nn.Module):
 
     def encode_all(self, inputs: EncoderInputs) -> Posterior:
         n_nodes, like = inputs.adjacency.n_rows, self.graph_decoder.tau
-        posterior = Posterior(like.new_empty(n_nodes, self.shape.latent), like.new_empty(n_nodes))
+        posterior = Posterior(ops.new_table(like, n_nodes, self.shape.latent), like.new_empty(n_nodes))
         self.encoder.encode_all(inputs, posterior)
         return posterior
 
@@ -98,8 +100,9 @@ class GetmModule(nn.Module):
         """The posterior mean of every node's topic logits, the background's last."""
         delta = self.topic_decoder.proportions(means)
         if self.topic_residual:
-            for rows in self.mixture.chunks(len(means)):
+            for rows in ranks.chunks(len(means), self.mixture.chunk_rows):
                 delta[rows] += self.topic_residual.shift(self._own_text(inputs, rows))
+            ranks.complete(delta)
         return delta
 
     def _own_text(self, inputs: EncoderInputs, nodes: Tensor | slice) -> Tensor:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from getm_scale import ranks
 
 CHUNK_ELEMENTS = 1 << 18
 SMALLEST_VARIANCE = 1e-12
@@ -52,12 +53,12 @@ class GaussianMixture(nn.Module):
         """Eqs. 21 to 24, from all the nodes given. With ``held`` clusters, γ is their indicator instead of Eq. 21."""
         n_clusters, width = self.means.shape
         sums = self.means.new_zeros(n_clusters, width + 2)
-        for rows in self.chunks(len(means)):
+        for rows in ranks.chunks(len(means), self.chunk_rows):
             mean, log_variance = means[rows].double(), log_variances[rows].double()
             gamma = self.posterior(mean, log_variance) if held is None else functional.one_hot(held[rows], n_clusters)
             moments = torch.column_stack([mean, _second_moments(mean, log_variance), torch.ones_like(log_variance)])
             sums.addmm_(gamma.double().T, moments)
-        mass = sums[:, -1]
+        mass = ranks.total(sums)[:, -1]
         alive = mass > SMALLEST_MASS
         self.pi.copy_(mass / len(means))
         self.means.copy_(torch.where(alive[:, None], sums[:, :width] / mass[:, None], self.means))
@@ -67,10 +68,11 @@ class GaussianMixture(nn.Module):
     def assign(self, means: Tensor, log_variances: Tensor, sharpness: float = 1) -> tuple[Tensor, Tensor]:
         """Each node's likeliest cluster, and its probability once γ is raised to ``sharpness`` and renormalised."""
         clusters, confidence = torch.empty_like(log_variances, dtype=torch.int64), torch.empty_like(log_variances)
-        for rows in self.chunks(len(means)):
+        for rows in ranks.chunks(len(means), self.chunk_rows):
             logits = self.logits(means[rows].double(), log_variances[rows].double())
             best, clusters[rows] = logits.max(1)
             confidence[rows] = 1 / logits.sub_(best[:, None]).mul_(sharpness).float().clamp_(min=-80).exp_().sum(1)
+        ranks.complete(clusters, confidence)
         return clusters, confidence
 
     def split(self, full: int, empty: int, members: Tensor) -> None:
@@ -83,9 +85,10 @@ class GaussianMixture(nn.Module):
         self.variances[empty] = self.variances[full]
         self.pi[[full, empty]] = (self.pi[full] + self.pi[empty]) / 2
 
-    def chunks(self, n_nodes: int) -> Iterator[slice]:
-        size = max(256, CHUNK_ELEMENTS // max(self.means.shape))
-        return (slice(start, start + size) for start in range(0, n_nodes, size))
+    @property
+    def chunk_rows(self) -> int:
+        """How many nodes to take at a time, so that their (n, K) tables stay in the cache."""
+        return max(256, CHUNK_ELEMENTS // max(self.means.shape))
 
 
 def _second_moments(means: Tensor, log_variances: Tensor) -> Tensor:

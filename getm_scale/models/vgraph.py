@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.ops.communities import edge_communities, edge_elbo, level_sizes, tree_log_softmax
 
 START_LOG_ODDS = 4.0  # of a node's own community against all its siblings together
@@ -79,6 +79,9 @@ class VGraphModel(nn.Module):
     @torch.no_grad()
     def assign(self, ends: Tensor) -> tuple[Tensor, Tensor, float]:
         """Each edge's likeliest leaf, each node's q summed over its edges (N, leaves), and the ELBO of a mean edge."""
-        leaves, mass, entropy = edge_communities(ends, self.nodes, self.communities, self.branching)
+        own, leaves = ranks.share(len(ends)), ends.new_empty(len(ends))
+        leaves[own], mass, entropy = edge_communities(ends[own], self.nodes, self.communities, self.branching)
+        ranks.complete(leaves)
+        mass, entropy = ranks.total(mass), ranks.total(entropy)
         expected = (self.log_prior() + self.log_neighbours()).mul_(mass.T).sum()
         return leaves, mass, float(expected / 2 + entropy) / max(len(ends), 1)

@@ -1,4 +1,7 @@
-"""Finding a few directions in which a corpus, or any table, varies most."""
+"""Finding a few directions in which a corpus, or any table, varies most.
+
+Each rank passes its own documents.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 
 POWER_ITERATIONS = 4
@@ -23,10 +26,10 @@ def cooccurrence_axes(tfidf: Csr, most: int, generator: torch.Generator) -> Tens
     the commonest words would take an axis each. A little stays, so that one-word documents still have axes.
     """
     ones = torch.ones(tfidf.n_rows, 1, device=tfidf.device)
-    diagonal = ops.spmm_transposed(tfidf.with_values(tfidf.values_or_ones().square()), ones)
+    diagonal = _sum_by_word(tfidf.with_values(tfidf.values_or_ones().square()), ones)
 
     def multiply(vectors: Tensor) -> Tensor:
-        return ops.spmm_transposed(tfidf, ops.spmm(tfidf, vectors)).addcmul_(diagonal, vectors, value=-DIAGONAL_REMOVED)
+        return _sum_by_word(tfidf, ops.spmm(tfidf, vectors)).addcmul_(diagonal, vectors, value=-DIAGONAL_REMOVED)
 
     subspace = torch.randn(tfidf.n_columns, most + SPARE_DIRECTIONS, generator=generator, device=tfidf.device)
     for _ in range(POWER_ITERATIONS):
@@ -45,13 +48,14 @@ def rare_word_axes(tfidf: Csr, idf: Tensor, axes: Tensor) -> Tensor:
     In an eigenvector a word's weight grows with its frequency, though a rare word tells just as much.
     """
     projected, present = ops.spmm(tfidf, axes), tfidf.with_values(None)
-    documents = ops.spmm_transposed(present, projected.new_ones(len(projected), 1))
-    means = ops.spmm_transposed(present, functional.normalize(projected)) / (documents + RARE_WORD_SHRINKAGE)
+    documents = _sum_by_word(present, projected.new_ones(len(projected), 1))
+    means = _sum_by_word(present, functional.normalize(projected)) / (documents + RARE_WORD_SHRINKAGE)
     means /= idf[:, None]
     again = ops.spmm(tfidf, means)
-    gram = (again.T @ again).double()
+    gram = ranks.total((again.T @ again).double())
+    spread = ranks.total(projected.norm(dim=0).double().square()).sqrt().float()
     factor = torch.linalg.cholesky(gram + 1e-5 * gram.diagonal().max() * torch.eye(len(gram), device=gram.device))
-    return torch.linalg.solve_triangular(factor.T.float(), means, upper=True, left=False) * projected.norm(dim=0)
+    return torch.linalg.solve_triangular(factor.T.float(), means, upper=True, left=False) * spread
 
 
 def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,6 +67,10 @@ def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
 def half_whitening(variances: Tensor) -> Tensor:
     """Gains that make weak directions visible, without making noise the equal of signal."""
     return (variances + 1e-6 * variances[0] + 1e-12) ** -0.25
+
+
+def _sum_by_word(documents: Csr, rows: Tensor) -> Tensor:
+    return ranks.total(ops.spmm_transposed(documents, rows))
 
 
 def _descending_eigenpairs(symmetric: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,10 +11,10 @@ from torch.autograd.function import once_differentiable
 
 from getm_scale.csr import Csr
 from getm_scale.kernels import numba_communities, torch_communities
-from getm_scale.kernels.threads import allocate
 from getm_scale.ops.backends import select_backend
 from getm_scale.ops.products import spmm
 from getm_scale.ops.sparse_rows import sparse_row_dot
+from getm_scale.ops.tables import new_table
 
 # A chunk's arrays fit a CPU's cache, or are large enough to keep a GPU busy.
 CHUNK_ELEMENTS = {"cpu": 1 << 19, "accelerator": 1 << 25}
@@ -87,8 +87,7 @@ def _kernels(device: torch.device) -> ModuleType:
 
 
 def _zeros(like: Tensor, *shape: int) -> Tensor:
-    """On a CPU in huge pages, without which page faults are much of a step's time."""
-    return allocate(*shape, dtype=like.dtype, zeroed=True) if like.is_cpu else like.new_zeros(shape)
+    return new_table(like, *shape, zeroed=True)
 
 
 def _gather_ends(ends: Tensor, nodes: Tensor, n_communities: int) -> Iterator[tuple[Tensor, Tensor]]:

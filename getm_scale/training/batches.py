@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from getm_scale.csr import Csr
 from getm_scale.models.decoders import Pairs
+from getm_scale.models.encoders import EncoderInputs, Posterior
+from getm_scale.samplers.neighbours import Block
 from getm_scale.samplers.pairs import sample_edges, sample_partners
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """All that a step reads, other than the module."""
+
+    inputs: EncoderInputs
+    blocks: list[Block]
+    pairs: Pairs
+    # The rest has a row for each seed.
+    counts: Csr
+    start: Tensor  # cluster in the starting partition
+    previous: Posterior  # at the last M-step
+    evidence: Tensor | None  # logits of the clusters, from the seed's words and links
 
 
 def relative_degrees(links: Csr, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -47,8 +65,8 @@ class FeatureDropout:
     def __call__(self, features: Tensor) -> Tensor:
         n_rows, n_channels, width = features.shape
         # Window 0 is all zeros, and stands for a dropped channel.
-        windows = torch.cat([self.sequence.new_zeros(width), self.sequence]).unfold(0, width, 1)
-        draws = torch.rand(n_rows * n_channels, generator=self.generator, device=features.device)
+        windows = torch.cat([self.sequence.new_zeros(width), self.sequence]).to(features.device).unfold(0, width, 1)
+        draws = torch.rand(n_rows * n_channels, generator=self.generator, device=self.generator.device)
         starts = ((draws - self.rate) / (1 - self.rate) * (len(windows) - width - 1)).long() + width
-        masks = windows.index_select(0, starts * (draws >= self.rate))
+        masks = windows.index_select(0, (starts * (draws >= self.rate)).to(features.device))
         return masks.view_as(features).to(features.dtype).mul_(features)

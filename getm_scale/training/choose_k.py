@@ -13,6 +13,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from getm_scale import ranks
 from getm_scale.errors import InputError
 from getm_scale.progress import stage
 from getm_scale.tallies import cluster_means, tally_by_cluster
@@ -50,7 +51,7 @@ def choose_k(channels: Sequence[Channel], sample: Sample, candidates: Sequence[i
     k-means rarely finds exactly K clusters of unequal size, so J for each K comes from merging finer partitions: first
     those of a ladder that doubles, then more careful ones just above the first choice.
     """
-    generator = seeded_generator(sample.nodes.device, seed, 0, 0, 1)
+    generator = ranks.own_stream(seeded_generator(sample.nodes.device, seed, 0, 0, 1))
     top = min(max(candidates) + max(4, max(candidates) // 4), len(sample.fitted))
     ladder = {-(-top // 2**halvings) for halvings in range(max(1, top.bit_length() - 1))}
     j = np.full(top + 1, -np.inf)  # the best found for each number of clusters
@@ -61,12 +62,13 @@ def choose_k(channels: Sequence[Channel], sample: Sample, candidates: Sequence[i
         plain = (view for channel in channels for view in islice(channel.views(few), 2))
         proposals = (
             (*proposal, view)
-            for view in chain(plain, side_by_side(channels, sample, few).views(few))
+            for view in ranks.turns(chain(plain, side_by_side(channels, sample, few).views(few)))
             for proposal in propose([view], sample, rung, generator, restarts=2 if careful else 1)
         )
-        for _, clusters, view in nlargest(3 if careful else 1, proposals, key=itemgetter(0)):
+        for _, clusters, view in nlargest(-(-3 // ranks.count()) if careful else 1, proposals, key=itemgetter(0)):
             for count, merged in zip(range(rung, max(lowest, 1), -1), _merges(clusters, rung, sample), strict=False):
                 j[count] = max(j[count], sample.score(_polish(merged, count, view) if careful else merged, count))
+        j[:] = np.max(ranks.gather(j), 0)
 
     with stage("choosing K", total=len(ladder) + 1) as bar:
         for rung in sorted(ladder):

@@ -9,9 +9,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
-from getm_scale.tallies import tally_by_cluster
+from getm_scale.tallies import shared_tally, tally_by_cluster
 
 WORD_PRIOR = 0.5  # added to the uses of a word in a cluster, both seen and expected, so that rare words say little
 LINK_PRIOR = 1.0  # pseudo-counts a cluster, spread by the clusters' degrees
@@ -21,8 +21,9 @@ TEXT_WEIGHT, LINK_WEIGHT = 2.0, 1.5
 class WordEvidence:
     """Log-odds of a word in each cluster, against the corpus as a whole."""
 
-    def __init__(self, counts: Csr, clusters: Tensor, n_clusters: int) -> None:
-        self.uses = tally_by_cluster(counts.with_values(None), clusters, n_clusters)  # (K, V)
+    def __init__(self, counts: Csr, clusters: Tensor, n_clusters: int, shared: bool = False) -> None:
+        tally = shared_tally if shared else tally_by_cluster
+        self.uses = tally(counts.with_values(None), clusters, n_clusters)  # (K, V)
         overall, totals = self.uses.sum(0), self.uses.sum(1, keepdim=True)
         total = totals.sum().clamp(min=1)
         # Makes each cluster's word probabilities sum to 1.
@@ -57,10 +58,13 @@ class NodeEvidence:
 
     def __init__(self, links: Csr, counts: Csr, clusters: Tensor, n_clusters: int) -> None:
         self.links, self.clusters = links, clusters
-        words = WordEvidence(counts, clusters, n_clusters)
+        words = WordEvidence(counts, clusters, n_clusters, shared=True)
         self.word_odds, self.own_correction = words.outside.T.contiguous(), words.inside - words.outside
-        ends = Csr(links.indptr, clusters.int().index_select(0, links.indices), n_clusters)
-        self.link_odds = link_odds(tally_by_cluster(ends, clusters, n_clusters)).T.contiguous()
+        own = ranks.share(links.n_rows)
+        rows = links[own]
+        ends = torch.index_select(clusters.int(), 0, rows.indices, out=ops.new_table(rows.indices, rows.n_entries))
+        between = ranks.total(tally_by_cluster(Csr(rows.indptr, ends, n_clusters), clusters[own], n_clusters))
+        self.link_odds = link_odds(between).T.contiguous()
         self.log_sizes = (clusters.bincount(minlength=n_clusters) + 1.0).log()
 
     def logits(self, nodes: Tensor, counts: Csr) -> Tensor:

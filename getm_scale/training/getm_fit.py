@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from getm_scale import ranks, scratch
 from getm_scale.getm_options import GetmOptions
 from getm_scale.graph import Graph
 from getm_scale.models.adjacency import document_similarity, normalised_adjacency
@@ -16,7 +18,7 @@ from getm_scale.models.features import N_CHANNELS, TextChannels, svd_width
 from getm_scale.models.getm import GetmModule, Shape
 from getm_scale.progress import stage
 from getm_scale.training import topic_start
-from getm_scale.training.checkpoints import Checkpoints, History
+from getm_scale.training.checkpoints import Checkpoints, History, settle
 from getm_scale.training.elbo import negative_elbo
 from getm_scale.training.getm_task import GetmTask, Problem
 from getm_scale.training.loop import seeded_generator, train
@@ -32,6 +34,7 @@ from getm_scale.training.start import (
 
 USUAL_TOPICS = 20
 PAPER_HIDDEN, PAPER_LATENT, PAPER_TOPICS, PAPER_EMBEDDING = 512, 128, 16, 300  # Appendix B
+BOOKKEEPING_BYTES = 64  # a node: offsets, degrees and clusters
 CURVE_TOPICS = (2, 4, 8, 16, 32)
 
 
@@ -66,24 +69,44 @@ def model_shape(options: GetmOptions, graph: Graph, n_clusters: int, n_topics: i
     )
 
 
+def is_full_batch(options: GetmOptions, graph: Graph) -> bool:
+    return (options.batch_size or (FULL_BATCH_NODES if options.model == "paper" else 0)) >= graph.n_nodes
+
+
 def bytes_needed(options: GetmOptions, graph: Graph, n_clusters: int) -> int:
-    """The peak of a fit, beside the graph: the larger of smoothing and training, on top of what both keep."""
+    """One rank's peak, beside the graph: the larger of smoothing and training, on top of what both keep."""
     shape = model_shape(options, graph, n_clusters, options.n_topics or USUAL_TOPICS, None)
-    full_batch = (options.batch_size or (FULL_BATCH_NODES if shape.paper else 0)) >= graph.n_nodes
-    kept = N_CHANNELS * shape.svd_width * graph.n_nodes + 12 * graph.links.n_entries
-    per_node = shape.hidden + 2 * shape.latent + 2 * shape.n_topics + shape.paper * (shape.hidden + shape.latent)
+    table, features = 4 * shape.svd_width, N_CHANNELS * shape.svd_width  # bytes a node, as are the next
+    if ranks.count() == 1:
+        smoothing = 3 * table if scratch.in_use() else 4 * table + features * 2 // 3
+    else:  # an exchange holds a share twice more
+        smoothing = max(table + 2 * table // ranks.count(), (5 * table + features) // ranks.count())
+    stacking = features + (0 if scratch.in_use() else features // ranks.count())
+    floats = shape.latent + max(shape.hidden, 3 * shape.n_topics)
+    if shape.paper or is_full_batch(options, graph):
+        floats = shape.hidden + 2 * shape.latent + 2 * shape.n_topics + shape.paper * (shape.hidden + shape.latent)
+    training = features + 4 * floats * (4 if is_full_batch(options, graph) else 1)
+    per_node = max(smoothing, stacking, training) + BOOKKEEPING_BYTES
     per_word = 6 * (shape.n_topics + shape.embedding_width) + 5 * n_clusters + 4 * shape.svd_width
     sampled = min(graph.n_nodes, NODES_PER_CLUSTER * n_clusters + WHOLE_GRAPH_NODES) * n_clusters
-    floats = graph.n_nodes * max(4 * shape.svd_width, per_node * (4 if full_batch else 1)) + graph.n_words * per_word
-    return kept + 4 * (floats + 2 * sampled)
+    per_entry = 12 if shape.paper else 8
+    return graph.n_nodes * per_node + graph.links.n_entries * per_entry + 4 * (graph.n_words * per_word + 2 * sampled)
 
 
 class GetmFit:
     """Does once what all restarts, and all numbers of clusters, can share."""
 
     def __init__(
-        self, graph: Graph, options: GetmOptions, most_clusters: int, word_vectors: Tensor | None = None
+        self,
+        graph: Graph,
+        options: GetmOptions,
+        most_clusters: int,
+        word_vectors: Tensor | None = None,
+        *,
+        checkpoints: Checkpoints | None = None,
+        step_device: torch.device | None = None,
     ) -> None:
+        self.settle = partial(settle, checkpoints)
         self.options, self.device, self.word_vectors = options, graph.links.device, word_vectors
         self.observe: Callable[[Tensor], dict[str, float]] = lambda clusters: {}  # adds figures to the history only
         generator = seeded_generator(self.device, options.seed)
@@ -94,17 +117,21 @@ class GetmFit:
             adjacency = normalised_adjacency(graph.links)
             self.text_channels = TextChannels(graph.n_words, svd_width(graph.n_nodes)).to(self.device)
             self.text_channels.fit_basis(graph.counts, generator)
+            self.settle("basis", self.text_channels.basis)
             self.sample = Sample.draw(graph, active, most_clusters, generator)
-        self.features, sampled = self.text_channels(graph, adjacency, self.sample.nodes)
+        self.features, sampled = self.text_channels(graph, adjacency, self.sample.nodes, self.settle)
         self.channels = [Channel(rows, self.sample) for rows in sampled]
         if options.model == "paper":
             with stage("text features"):
                 inputs = EncoderInputs(adjacency, similarity=document_similarity(adjacency, graph.counts))
         else:
             inputs = EncoderInputs(adjacency, features=self.features)
-        self.problem = Problem(graph, inputs, active)
+        self.problem = Problem(graph, inputs, active, step_device)
         with stage("topics"):
             self._factorise_text(options.n_topics, generator)
+
+    def settle_count(self, name: str, count: int) -> int:
+        return int(self.settle(name, torch.tensor(count)))
 
     def best_of_restarts(self, n_clusters: int, checkpoints: Checkpoints | None) -> Trained:
         runs = (self.run(n_clusters, restart, checkpoints) for restart in range(self.options.restarts))
@@ -131,7 +158,8 @@ class GetmFit:
         task = self.make_task(start, n_clusters, generator)
         task.observe = self.observe
         history = train(task, generator.initial_seed(), checkpoints, name)
-        return Trained(task, history, self.sample.score(task.clusters[self.sample.nodes], n_clusters))
+        score = ranks.from_first(lambda: self.sample.score(task.clusters[self.sample.nodes], n_clusters))
+        return Trained(task, history, score)
 
     def make_task(self, start: Tensor, n_clusters: int, generator: torch.Generator) -> GetmTask:
         options, graph = self.options, self.problem.graph
@@ -194,9 +222,12 @@ class GetmFit:
         counts, text_features = counts.take_rows(rows), self.features[:, 0][rows].float()
         tfidf = self.text_channels.tfidf(counts)
         documents, words = topic_start.factorise(tfidf, text_features, self.n_topics, generator)
-        while (
-            not (wanted or paper) and (distinct := len(topic_start.distinct_topics(documents, words))) < self.n_topics
-        ):
+        while not (wanted or paper):
+            distinct = self.settle_count(
+                f"topics of {self.n_topics}", len(topic_start.distinct_topics(documents, words))
+            )
+            if distinct == self.n_topics:
+                break
             self.n_topics = distinct
             documents, words = topic_start.factorise(tfidf, text_features, distinct, generator)
         self.topics = (

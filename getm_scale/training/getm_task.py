@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from getm_scale.csr import Csr
+from getm_scale import ops, ranks
 from getm_scale.graph import Graph
-from getm_scale.models.decoders import Pairs
 from getm_scale.models.encoders import RADIUS, EncoderInputs, PaperEncoder, Posterior
 from getm_scale.models.getm import GetmModule, Terms
 from getm_scale.samplers.neighbours import Block, make_sampler
 from getm_scale.tallies import cluster_means
-from getm_scale.training.batches import FeatureDropout, all_pairs, relative_degrees, sampled_pairs
+from getm_scale.training import streaming
+from getm_scale.training.batches import Batch, FeatureDropout, all_pairs, relative_degrees, sampled_pairs
 from getm_scale.training.evidence import NodeEvidence
 from getm_scale.training.loop import Task
 from getm_scale.training.recipes import Recipe
@@ -26,6 +26,7 @@ from getm_scale.training.row_optimizer import RowRmsProp
 ANCHOR_VARIANCE = 0.25
 MAX_RESEEDING_ROUNDS = 10
 LINKS_PER_SEED = 1
+FEWEST_SHARED_STEPS = 20  # in an epoch: larger batches make up for fewer steps only so far
 START_PRIOR = 3.0  # nats for a node's starting cluster, which many views agreed on
 
 
@@ -36,6 +37,7 @@ class Problem:
     graph: Graph
     inputs: EncoderInputs
     active: Tensor  # the nodes that have words or links. The others hold no evidence, and take no part.
+    step_device: torch.device | None = None  # to which batches are streamed, where the graph is not on it
 
     def of_active(self, values: Tensor) -> Tensor:
         return values if len(self.active) == len(values) else values[self.active]
@@ -46,21 +48,25 @@ class GetmTask(Task):
 
     means: Tensor
     log_variances: Tensor
+    start: Tensor
     clusters: Tensor
     term_sums: Tensor
 
     def __init__(self, module: GetmModule, problem: Problem, start: Tensor, recipe: Recipe) -> None:
         super().__init__()
-        self.module, self.problem, self.recipe, self.start = module, problem, recipe, start
+        self.module, self.problem, self.recipe = module, problem, recipe
         self.device, self.epochs, like = start.device, recipe.epochs, module.graph_decoder.tau
         links = problem.graph.links
         self.degrees = relative_degrees(links, like.dtype)
         self.full_batch = recipe.batch_size >= links.n_rows
-        self.steps_per_epoch = recipe.steps_per_epoch or math.ceil(len(problem.active) / recipe.batch_size)
+        steps = recipe.steps_per_epoch or math.ceil(len(problem.active) / recipe.batch_size)
+        # The ranks take a whole batch each, and so fewer steps. Splitting batches would not split a step's overhead.
+        self.steps_per_epoch = max(math.ceil(steps / ranks.count()), min(steps, FEWEST_SHARED_STEPS))
         self.all_pairs = all_pairs(links, self.degrees) if self.full_batch else None
         self.sampler = None if self.full_batch else make_sampler(recipe.sampler, problem.inputs.adjacency)
-        self.register_buffer("means", like.new_zeros(links.n_rows, module.shape.latent))
+        self.register_buffer("means", ops.new_table(like, links.n_rows, module.shape.latent, zeroed=True))
         self.register_buffer("log_variances", like.new_zeros(links.n_rows))
+        self.register_buffer("start", start.clone())
         self.register_buffer("clusters", start.clone())
         self.register_buffer("term_sums", like.new_zeros(len(Terms._fields)))
         self.observe: Callable[[Tensor], dict[str, float]] = lambda clusters: {}  # adds figures to the history only
@@ -91,33 +97,21 @@ class GetmTask(Task):
         decoder.tau.copy_(math.log((graph.links.n_entries + 1) / graph.n_nodes**2) - closeness.log())
 
     def losses(self, epoch: int, generator: torch.Generator) -> Iterator[Tensor]:
-        recipe, graph, module = self.recipe, self.problem.graph, self.module
+        recipe, graph, device = self.recipe, self.problem.graph, self.problem.step_device
         dropout = FeatureDropout(recipe.dropout, generator) if recipe.dropout else None
-        evidence = None
-        if recipe.agreement_weight and epoch >= recipe.warm_up_epochs:
-            evidence = NodeEvidence(graph.links, graph.counts, self.clusters, module.shape.n_clusters)
-        self.term_sums.zero_()
-        term_weights = self.term_sums.new_tensor(recipe.term_weights)
-        for step, seeds in enumerate(self._batches(generator)):
-            self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
-            pairs = self.all_pairs or sampled_pairs(
-                graph.links, self.degrees, seeds, LINKS_PER_SEED, max(len(seeds) // 4, 8), generator
-            )
-            counts = graph.counts if self.full_batch else graph.counts.take_rows(seeds)
-            if recipe.word_presence:
-                counts = counts.with_values(None)
-            blocks = self._blocks(pairs.nodes, generator)
-            posterior = module.encoder(self.problem.inputs, blocks, dropout)
-            gamma = self._gamma(seeds, held=epoch < recipe.warm_up_epochs)
-            noise = module.draw_noise(len(pairs.nodes), len(seeds), generator)
-            terms = torch.stack(module(self.problem.inputs, posterior, pairs, counts, gamma, noise)) / len(seeds)
-            self.term_sums += terms.detach()
-            loss = terms @ term_weights
-            if recipe.agreement_weight:
-                loss = loss + recipe.agreement_weight * self._disagreement(
-                    posterior, pairs, seeds, counts, gamma, evidence
-                )
-            yield loss
+        held, evidence = epoch < recipe.warm_up_epochs, None
+        if recipe.agreement_weight and not held:
+            evidence = NodeEvidence(graph.links, graph.counts, self.clusters, self.module.shape.n_clusters)
+        term_sums = torch.zeros_like(self.term_sums, device=device)
+        term_weights = term_sums.new_tensor(recipe.term_weights)
+        with streaming.visiting(device, self.module, self.optimizers):
+            for step, seeds in enumerate(self._batches(generator)):
+                self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
+                batch = self._gather(seeds, evidence, generator)
+                terms, added = self._step(streaming.send(batch, device) if device else batch, held, dropout, generator)
+                term_sums += terms.detach()
+                yield terms @ term_weights + added
+        self.term_sums.copy_(term_sums)
 
     def end_epoch(self, epoch: int, generator: torch.Generator) -> dict[str, float]:
         problem, mixture, warming_up = self.problem, self.module.mixture, epoch < self.recipe.warm_up_epochs
@@ -126,6 +120,7 @@ class GetmTask(Task):
         mixture.m_step(*active, held=problem.of_active(self.start) if warming_up else None)
         previous, self.clusters = self.clusters, mixture.assign(self.means, self.log_variances)[0]
         reseeded = self._reseed() if self.recipe.reseeding and epoch + 1 >= self.recipe.warm_up_epochs else 0
+        ranks.average([self.term_sums])
         terms = dict(zip(Terms._fields, (self.term_sums / self.steps_per_epoch).tolist(), strict=True))
         moved = float((previous != self.clusters).float().mean())
         return {
@@ -153,31 +148,51 @@ class GetmTask(Task):
             for full, empty in zip(donors, (sizes == 0).nonzero()[:, 0].tolist(), strict=False):
                 mixture.split(full, empty, means[clusters == full])
                 reseeded += 1
+            ranks.follow_first(mixture.buffers())
             self.clusters = mixture.assign(self.means, self.log_variances)[0]
         return reseeded
 
-    def _disagreement(
-        self,
-        posterior: Posterior,
-        pairs: Pairs,
-        seeds: Tensor,
-        counts: Csr,
-        gamma: Tensor,
-        evidence: NodeEvidence | None,
-    ) -> Tensor:
-        """Our added term: the cross-entropy of a softened γ, from corrupted inputs, against the node's evidence."""
-        mixture, target = self.module.mixture, gamma.to(self.means.dtype)
-        if evidence:
-            prior = START_PRIOR * functional.one_hot(self.start[seeds], len(mixture.pi))
-            target = (evidence.logits(seeds, counts) + prior).softmax(1)
-        self.module.sharpness.copy_(mixture.pi @ mixture.variances)  # the softened γ has clusters of variance about 1
-        logits = mixture.logits(posterior.means[pairs.seeds], posterior.log_variances[pairs.seeds].detach())
-        return functional.cross_entropy(logits * self.module.sharpness.clone(), target)
+    def _gather(self, seeds: Tensor, evidence: NodeEvidence | None, generator: torch.Generator) -> Batch:
+        graph = self.problem.graph
+        pairs = self.all_pairs or sampled_pairs(
+            graph.links, self.degrees, seeds, LINKS_PER_SEED, max(len(seeds) // 4, 8), generator
+        )
+        counts = graph.counts if self.full_batch else graph.counts.take_rows(seeds)
+        if self.recipe.word_presence:
+            counts = counts.with_values(None)
+        return Batch(
+            self.problem.inputs,
+            self._blocks(pairs.nodes, generator),
+            pairs,
+            counts,
+            self.start[seeds],
+            Posterior(self.means[seeds], self.log_variances[seeds]),
+            evidence.logits(seeds, counts) if evidence else None,
+        )
 
-    def _gamma(self, seeds: Tensor, held: bool) -> Tensor:
-        if held:
-            return functional.one_hot(self.start[seeds], self.module.shape.n_clusters)
-        return self.module.mixture.posterior(self.means[seeds], self.log_variances[seeds])
+    def _step(
+        self, batch: Batch, held: bool, dropout: FeatureDropout | None, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor | float]:
+        """The terms of the negative ELBO for a mean seed, and our added term."""
+        module, n_seeds, weight = self.module, len(batch.start), self.recipe.agreement_weight
+        posterior = module.encoder(batch.inputs, batch.blocks, dropout)
+        gamma = (
+            functional.one_hot(batch.start, module.shape.n_clusters)
+            if held
+            else module.mixture.posterior(*batch.previous)
+        )
+        noise = module.draw_noise(len(batch.pairs.nodes), n_seeds, generator)
+        terms = torch.stack(module(batch.inputs, posterior, batch.pairs, batch.counts, gamma, noise)) / n_seeds
+        return terms, weight and weight * self._disagreement(posterior, batch, gamma)
+
+    def _disagreement(self, posterior: Posterior, batch: Batch, gamma: Tensor) -> Tensor:
+        """Our added term: the cross-entropy of a softened γ, from corrupted inputs, against the node's evidence."""
+        mixture, target, seeds = self.module.mixture, gamma.to(self.means.dtype), batch.pairs.seeds
+        if batch.evidence is not None:
+            target = (batch.evidence + START_PRIOR * functional.one_hot(batch.start, len(mixture.pi))).softmax(1)
+        self.module.sharpness.copy_(mixture.pi @ mixture.variances)  # the softened γ has clusters of variance about 1
+        logits = mixture.logits(posterior.means[seeds], posterior.log_variances[seeds].detach())
+        return functional.cross_entropy(logits * self.module.sharpness.clone(), target)
 
     def _shuffled(self, generator: torch.Generator) -> Tensor:
         active = self.problem.active

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
+from operator import itemgetter
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.graph import Graph
 from getm_scale.models.word_axes import half_whitening, principal_axes
@@ -139,7 +141,10 @@ def starting_partition(
         for channel in [*channels, side_by_side(channels, sample, n_clusters)]
         for view in channel.views(n_clusters)
     )
-    return consensus(list(propose(views, sample, n_clusters, generator)), n_clusters)
+    own = propose(ranks.turns(views), sample, n_clusters, ranks.own_stream(generator))
+    best = [(score, clusters.cpu()) for score, clusters in nlargest(VOTERS, own, key=itemgetter(0))]
+    proposals = [(score, clusters.to(generator.device)) for some in ranks.gather(best) for score, clusters in some]
+    return ranks.from_first(lambda: consensus(proposals, n_clusters).cpu()).to(generator.device)
 
 
 def extend_partition(clusters: Tensor, n_clusters: int, sample: Sample, features: Tensor) -> Tensor:
@@ -152,5 +157,8 @@ def extend_partition(clusters: Tensor, n_clusters: int, sample: Sample, features
     scatter = known.T @ known / len(known) + 0.05 * torch.eye(flat.shape[1], device=flat.device)
     weights = torch.linalg.solve(scatter, centres.T)
     bias = sizes.log() - (centres.T * weights).sum(0) / 2
-    placed = torch.cat([torch.addmm(bias, chunk.float(), weights).max(1).indices for chunk in flat.split(1 << 13)])
+    placed = clusters.new_empty(len(flat))
+    for rows in ranks.chunks(len(flat), 1 << 13):
+        placed[rows] = torch.addmm(bias, flat[rows].float(), weights).max(1).indices
+    ranks.complete(placed)
     return placed.index_copy_(0, sample.nodes, clusters)

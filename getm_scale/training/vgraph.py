@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from getm_scale import ranks
 from getm_scale.csr import Csr
 from getm_scale.models.vgraph import VGraphModel
 from getm_scale.ops.communities import jaccard_overlap
@@ -45,12 +46,14 @@ class VGraphTask(Task):
         self.optimizers = [torch.optim.Adam(rates, eps=1e-4 / n_links, fused=self.device.type in ("cpu", "cuda"))]
 
     def losses(self, epoch: int, generator: torch.Generator) -> Iterator[Tensor]:
+        own = ranks.share(len(self.ends))
+        ends, smoothing = self.ends[own], None if self.smoothing is None else self.smoothing[own]
         if self.steps_per_epoch == 1:
-            yield self.model(self.ends, self.smoothing)
+            yield self.model(ends, smoothing)
             return
         for _ in range(self.steps_per_epoch):
-            edges, _ = sample_edge_batch(len(self.ends), self.batch_size, generator)
-            yield self.model(self.ends[edges], None if self.smoothing is None else self.smoothing[edges])
+            edges, _ = sample_edge_batch(len(ends), math.ceil(self.batch_size / ranks.count()), generator)
+            yield self.model(ends[edges], None if smoothing is None else smoothing[edges])
 
     def end_epoch(self, epoch: int, generator: torch.Generator) -> dict[str, float]:
         return {}

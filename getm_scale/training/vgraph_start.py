@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.graph import Graph
 from getm_scale.ops.communities import best_moves
@@ -30,6 +30,7 @@ LEAST_GAIN = 0.0025  # in modularity, for which a group of nodes leaves the comm
 def starting_paths(graph: Graph, branching: Sequence[int], generator: torch.Generator) -> Tensor:
     """(N, levels): each node's community at every level, splitting each community within its own subgraph."""
     top = find_partition(graph.links, branching[0], generator)
+    ranks.follow_first([top])
     paths = top[:, None].repeat(1, len(branching))
     if len(branching) > 1:
         sizes = torch.tensor(branching[1:], device=top.device).cumprod(0)
@@ -71,14 +72,17 @@ def smoothed_views(links: Csr, width: int, n_views: int, generator: torch.Genera
     share = degrees / degrees.sum()
     # Staying put a third of the time damps the oscillation on bipartite parts.
     step = links.with_values((2 / 3 / degrees)[links.entry_rows()])
-    vectors = torch.randn(links.n_rows, width, generator=generator, device=links.device)
+    vectors = ranks.own_columns(torch.randn(links.n_rows, width, generator=generator, device=links.device))
     vectors *= degrees.clamp(min=1).rsqrt()[:, None]
     for _ in range(n_views):
         for _ in range(HOPS_PER_VIEW):
             vectors = ops.spmm(step, vectors).add_(vectors, alpha=1 / 3)
         vectors -= share @ vectors  # the walk's constant part, which would drown the rest
-        vectors *= (degrees > 0)[:, None] / vectors.amax().clamp(min=1e-30)
-        yield normalize(vectors)
+        vectors *= (degrees > 0)[:, None] / max(ranks.gather(vectors.amax().clamp(min=1e-30).cpu()))
+        view = ops.new_table(vectors, links.n_rows, width)
+        normalize(ranks.columns_to_rows(vectors, width), out=view[ranks.share(links.n_rows)])
+        ranks.complete(view)
+        yield view
 
 
 def climb_modularity(links: Csr, groups: Tensor, n_groups: int, generator: torch.Generator) -> Tensor:
