@@ -104,22 +104,30 @@ def average(tensors: Iterable[Tensor]) -> None:
     """Replace tensors of one type by their means over the ranks."""
     if count() == 1:
         return
-    small = []
+    large: list[Tensor] = []
+    small: list[Tensor] = []
     for tensor in tensors:
-        if tensor.numel() >= BUCKET_ELEMENTS and tensor.is_contiguous():
-            total(tensor).div_(count())
-        else:
-            small.append(tensor)
-    if small:
-        bucket = total(torch.cat([tensor.flatten() for tensor in small])).div_(count())
-        for tensor, mean in zip(small, bucket.split([tensor.numel() for tensor in small]), strict=True):
-            tensor.copy_(mean.view_as(tensor))
+        (large if tensor.numel() >= BUCKET_ELEMENTS and tensor.is_contiguous() else small).append(tensor)
+    bucket = [torch.cat([tensor.flatten() for tensor in small])] if small else []
+    with _talking():
+        for work in [dist.all_reduce(tensor.div_(count()), async_op=True) for tensor in large + bucket]:
+            work.wait()
+    for tensor, mean in zip(small, bucket[0].split([tensor.numel() for tensor in small]) if small else (), strict=True):
+        tensor.copy_(mean.view_as(tensor))
 
 
-def complete(*tables: Tensor) -> None:
-    """Each rank has filled its ``share`` of the rows of these contiguous tables: fetch the rest, in place."""
+def complete(*tables: Tensor, indptr: Tensor | None = None) -> None:
+    """Each rank has filled its ``share`` of the rows of these contiguous tables: fetch the rest, in place.
+
+    With ``indptr``, the tables hold the entries of a sparse matrix, and it is that matrix's rows that are shared.
+    """
+
+    def part(table: Tensor, rank: int) -> Tensor:
+        rows = share(len(table) if indptr is None else len(indptr) - 1, rank)
+        return table[rows] if indptr is None else table[indptr[rows.start] : indptr[rows.stop]]
+
     if count() > 1:
-        parts = [(table[share(len(table), rank)], rank) for table in tables for rank in range(count())]
+        parts = [(part(table, rank), rank) for table in tables for rank in range(count())]
         with _talking():
             for work in [dist.broadcast(rows, rank, async_op=True) for rows, rank in parts if rows.numel()]:
                 work.wait()

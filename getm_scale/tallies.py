@@ -26,7 +26,10 @@ def shared_tally(matrix: Csr, clusters: Tensor, n_clusters: int) -> Tensor:
     return ranks.total(tally_by_cluster(matrix[own], clusters[own], n_clusters))
 
 
-def cluster_means(rows: Tensor, clusters: Tensor, n_clusters: int) -> Tensor:
-    """(K, width) means of each cluster's dense rows; zero for an empty cluster."""
+def cluster_means(rows: Tensor, clusters: Tensor, n_clusters: int, shared: bool = False) -> Tensor:
+    """(K, width) means of each cluster's dense rows; zero for an empty cluster. If ``shared``, of all ranks' rows."""
     members = Csr(torch.arange(len(rows) + 1, device=rows.device), clusters.int(), n_clusters)
-    return ops.spmm_transposed(members, rows) / clusters.bincount(minlength=n_clusters).clamp(min=1)[:, None]
+    sums, sizes = ops.spmm_transposed(members, rows), clusters.bincount(minlength=n_clusters)
+    if shared:
+        sums, sizes = ranks.total(sums), ranks.total(sizes)
+    return sums / sizes.clamp(min=1)[:, None]

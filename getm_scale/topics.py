@@ -8,7 +8,6 @@ from torch import Tensor
 
 from getm_scale import scores
 from getm_scale.graph import Graph
-from getm_scale.tallies import cluster_means
 
 WORDS_LISTED, WORDS_SCORED = 20, 10
 TOPICS_IN_MIX = 3
@@ -29,9 +28,8 @@ def describe_topics(graph: Graph, beta: Tensor) -> tuple[pa.Table, dict[str, flo
     return table, scores.topic_quality(graph.counts, words[:, :WORDS_SCORED]) if graph.n_words > 1 else {}
 
 
-def topic_mixes(theta: Tensor, clusters: Tensor, n_clusters: int) -> tuple[pa.Table, list[str]]:
+def topic_mixes(shares: np.ndarray) -> tuple[pa.Table, list[str]]:
     """The mean θ of each cluster: all of it as a table, and its main topics as text such as ``4:0.61 0:0.12``."""
-    shares = cluster_means(theta, clusters, n_clusters).numpy(force=True)
     rows, topics = np.indices(shares.shape)
     main = [" ".join(f"{topic}:{row[topic]:.2f}" for topic in (-row).argsort()[:TOPICS_IN_MIX]) for row in shares]
     return pa.table({"cluster": rows.ravel(), "topic": topics.ravel(), "share": shares.ravel()}), main

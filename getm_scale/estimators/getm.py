@@ -24,6 +24,7 @@ from getm_scale.models.encoders import EncoderInputs, Posterior, TiedEncoder
 from getm_scale.models.getm import GetmModule, Shape
 from getm_scale.progress import logged_stages, stage
 from getm_scale.results import Results
+from getm_scale.tallies import cluster_means
 from getm_scale.topics import describe_topics, topic_mixes
 from getm_scale.training.batches import relative_degrees
 from getm_scale.training.checkpoints import Checkpoints
@@ -187,7 +188,11 @@ class GETM(GetmOptions, GraphEstimator):
         module, shape = self.module_, self.module_.shape
         topics, quality = describe_topics(graph, module.topic_decoder.beta()[: shape.n_topics])
         tables = describe_clusters(graph, found.clusters, found.confidence * found.arrays["informed"], shape.n_clusters)
-        mixes, main_topics = topic_mixes(self._theta(found.arrays["delta"]), found.clusters, shape.n_clusters)
+        own = ranks.share(graph.n_nodes)
+        shares = cluster_means(
+            self._theta(found.arrays["delta"][own]), found.clusters[own], shape.n_clusters, shared=True
+        )
+        mixes, main_topics = topic_mixes(shares.numpy(force=True))
         tables["clusters"] = tables["clusters"].add_column(4, "topics", [main_topics])
         return replace(
             found,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from getm_scale import ops
+from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 
 CHUNK_ROWS = 1 << 16
@@ -17,13 +17,14 @@ def normalised_adjacency(links: Csr, dtype: torch.dtype = torch.float32) -> Csr:
     scale = indptr.diff().to(dtype).rsqrt()
     indices = ops.new_table(links.indices, links.n_entries + links.n_rows)
     values = ops.new_table(scale, len(indices))
-    indices[indptr[:-1]], values[indptr[:-1]] = nodes[:-1].int(), scale.square()
-    for start in range(0, links.n_rows, CHUNK_ROWS):
-        part = links.row_range(start, start + CHUNK_ROWS)
-        rows = part.entry_rows() + start
-        slots = torch.arange(part.n_entries, device=links.device) + (links.indptr[start] + 1) + rows
+    for chunk in ranks.chunks(links.n_rows, CHUNK_ROWS):
+        indices[indptr[chunk]], values[indptr[chunk]] = nodes[chunk].int(), scale[chunk].square()
+        part = links[chunk]
+        rows = part.entry_rows() + chunk.start
+        slots = torch.arange(part.n_entries, device=links.device) + (links.indptr[chunk.start] + 1) + rows
         indices.index_copy_(0, slots, part.indices)
         values.index_copy_(0, slots, scale.index_select(0, rows) * scale.index_select(0, part.indices))
+    ranks.complete(indices, values, indptr=indptr)
     return Csr(indptr, indices, links.n_rows, values)
 
 
