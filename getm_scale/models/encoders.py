@@ -57,11 +57,14 @@ class TiedEncoder(nn.Module):
         return self._posterior(self.second.propagate(blocks[0].adjacency if blocks else inputs.adjacency, hidden))
 
     @torch.no_grad()
-    def encode_all(self, inputs: EncoderInputs, out: Posterior) -> None:
-        """Every node without sampling, in chunks that stay in the cache. The ranks share out the rows."""
+    def encode_all(self, inputs: EncoderInputs, out: Posterior, spare: Tensor | None = None) -> Tensor:
+        """Every node without sampling, in chunks that stay in the cache. The ranks share out the rows.
+
+        Returns the hidden layer. Passing that back as ``spare`` saves the next pass from faulting in new pages.
+        """
         assert inputs.features is not None
         chunks = _chunks(inputs.adjacency)
-        hidden = ops.new_table(out.means, inputs.adjacency.n_rows, self.first.out_features)
+        hidden = ops.new_table(out.means, len(out.means), self.first.out_features) if spare is None else spare
         for rows in chunks:
             hidden[rows] = self._hidden(inputs.features[rows])
         ranks.complete(hidden)
@@ -71,6 +74,7 @@ class TiedEncoder(nn.Module):
                 self.second.propagate(adjacency, hidden, rows.start)
             )
         ranks.complete(*out)
+        return hidden
 
     def _hidden(self, features: Tensor, corrupt: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         features = features.to(self.first.weight.dtype)
@@ -118,7 +122,7 @@ class PaperEncoder(nn.Module):
         return Posterior(output[:, :-1], output[:, -1])
 
     @torch.no_grad()
-    def encode_all(self, inputs: EncoderInputs, out: Posterior) -> None:
+    def encode_all(self, inputs: EncoderInputs, out: Posterior, spare: Tensor | None = None) -> None:
         assert inputs.similarity is not None
         hidden = ops.spmm(inputs.similarity, self.first).relu_()
         for rows in _chunks(inputs.adjacency):

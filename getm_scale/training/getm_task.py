@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from getm_scale import ops, ranks
+from getm_scale import ops, ranks, scratch
 from getm_scale.graph import Graph
 from getm_scale.models.encoders import RADIUS, EncoderInputs, PaperEncoder, Posterior
 from getm_scale.models.getm import GetmModule, Terms
@@ -70,6 +70,7 @@ class GetmTask(Task):
         self.register_buffer("clusters", start.clone())
         self.register_buffer("term_sums", like.new_zeros(len(Terms._fields)))
         self.observe: Callable[[Tensor], dict[str, float]] = lambda clusters: {}  # adds figures to the history only
+        self.spare: Tensor | None = None
         self.optimizers = self._make_optimizers()
         self.full_rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in self.optimizers]
 
@@ -115,7 +116,11 @@ class GetmTask(Task):
 
     def end_epoch(self, epoch: int, generator: torch.Generator) -> dict[str, float]:
         problem, mixture, warming_up = self.problem, self.module.mixture, epoch < self.recipe.warm_up_epochs
-        self.module.encoder.encode_all(problem.inputs, Posterior(self.means, self.log_variances))
+        self.spare = self.module.encoder.encode_all(
+            problem.inputs, Posterior(self.means, self.log_variances), self.spare
+        )
+        if scratch.in_use() or epoch + 1 == self.epochs:  # memory is short, or no pass follows
+            self.spare = None
         active = problem.of_active(self.means), problem.of_active(self.log_variances)
         mixture.m_step(*active, held=problem.of_active(self.start) if warming_up else None)
         previous, self.clusters = self.clusters, mixture.assign(self.means, self.log_variances)[0]
