@@ -2,6 +2,9 @@
 
 import os
 
+# A rank that dies closes its connections, which its peers notice at once. This is for a machine that falls silent.
+TIMEOUT_SECONDS = 600
+
 
 def launched() -> int:
     """The number of processes in the job."""

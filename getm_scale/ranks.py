@@ -19,13 +19,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from getm_scale.errors import GetmError, InputError
-from getm_scale.launch import launched, launched_here
+from getm_scale.launch import TIMEOUT_SECONDS, launched, launched_here
 from getm_scale.ops import new_table
 
 Value = TypeVar("Value")
 
-# A rank that dies closes its connections, which its peers notice at once. This is for a machine that falls silent.
-TIMEOUT_SECONDS = 600.0
 MOST_RANKS = 32  # each needs a column of the narrowest table that is smoothed
 BUCKET_ELEMENTS = 1 << 16  # smaller tensors travel together
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
 from getm_scale.errors import InputError
 from getm_scale.folders import check_destination, publishing
-from getm_scale.launch import own_rank
+from getm_scale.launch import TIMEOUT_SECONDS, own_rank
 from getm_scale.options import Options
 
 if TYPE_CHECKING:
@@ -62,9 +62,9 @@ def add_run_arguments(parser: argparse.ArgumentParser, options: type[Options]) -
     parser.add_argument(
         "--timeout",
         type=float,
-        default=600,
+        default=TIMEOUT_SECONDS,
         metavar="S",
-        help="under torchrun, the longest wait for another process (default: 600)",
+        help="under torchrun, the longest wait for another process (default: %(default)s)",
     )
     parser.set_defaults(shared=True)
 

@@ -183,9 +183,8 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
             yield choose_device(self.device)
 
     def _choose_home(self, graph: Graph, device: torch.device) -> torch.device:
-        """Where the graph and its tables lie: on the device, unless they are too large for any rank's."""
-        too_large = device != HOST and self._bytes_needed(graph) + graph.n_bytes > free_bytes(device)
-        return HOST if any(ranks.gather(too_large)) and self._can_stream(graph) else device
+        """Where the graph and its tables lie: on the device if they fit, or else on the host."""
+        return device if fits_on(device, graph, self._bytes_needed(graph)) or not self._can_stream(graph) else HOST
 
     def _check_ranks(self, graph: Graph) -> None:
         if ranks.count() == 1:
@@ -239,6 +238,11 @@ def choose_device(name: str | None) -> torch.device:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each, by kind of device
         raise InputError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def fits_on(device: torch.device, graph: Graph, needed: int) -> bool:
+    """Whether every rank's accelerator has room for the graph and ``needed`` bytes more."""
+    return all(ranks.gather(device == HOST or graph.n_bytes + needed <= free_bytes(device)))
 
 
 def check_memory(needed: int, device: torch.device) -> None:

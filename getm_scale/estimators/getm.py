@@ -15,7 +15,7 @@ from torch import Tensor
 from getm_scale import inputs, ranks, scores
 from getm_scale.describe import describe_clusters
 from getm_scale.errors import InputError
-from getm_scale.estimators.base import Found, GraphEstimator, collect_results, sort_by_id
+from getm_scale.estimators.base import HOST, Found, GraphEstimator, collect_results, fits_on, sort_by_id
 from getm_scale.getm_options import GetmOptions
 from getm_scale.graph import Graph
 from getm_scale.held_out import Split
@@ -78,7 +78,7 @@ class GETM(GetmOptions, GraphEstimator):
         graph = inputs.with_vocabulary(inputs.as_graph(graph), self.vocabulary_)
         ordered, input_rows = sort_by_id(graph)
         with self._running() as device, logged_stages(self.verbose), torch.no_grad():
-            device = self._choose_home(ordered, device)
+            device = device if fits_on(device, graph, bytes_needed(self, graph, self.n_clusters_)) else HOST
             ordered = ordered.to(device)
             adjacency = normalised_adjacency(ordered.links)
             try:

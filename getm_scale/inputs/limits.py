@@ -15,6 +15,8 @@ BYTES_PER_LINK = 40
 
 def check_table_fits(table: Table, bytes_per_row: float) -> None:
     remedy = f"use fewer than its roughly {table.n_rows:,} rows, or a machine with more memory"
+    if bytes_per_row > BYTES_PER_NODE:
+        remedy += ", or keep its texts on disk with prepare"
     check_memory(table.name, table.n_rows * bytes_per_row, remedy)
 
 
