@@ -97,7 +97,7 @@ def test_million_by_the_paper_model(benchmark, folder_of, sampler):
 @pytest.mark.parametrize("name", ["cora", "8,000 nodes"])
 def test_paper_epoch(benchmark, folder_of, name, side):
     graph = read_graph(*files(folder_of(name))) if name == "cora" else citation_like(8_000, 1_433)
-    task = plain_task(graph.to(choose_device(None)), "paper", 7, torch.float32)
+    task = plain_task(graph.to(choose_device(None)), "paper", 7, torch.float32, exact=False)
     benchmark.group = f"an epoch on {name}"
     benchmark.pedantic(
         epoch_of(task if side == "sparse" else DenseTask(task)), rounds=20 if side == "sparse" else 3, warmup_rounds=1

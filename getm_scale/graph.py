@@ -14,6 +14,8 @@ from torch import Tensor
 
 from getm_scale.csr import Csr
 
+INPUT_ROW = "input_row"  # the annotation in which a prepared graph, once sorted, keeps each node's first place
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
+from getm_scale.graph import INPUT_ROW
 from getm_scale.storage import read_tensors, write_tensors
 
 ASSIGNMENT_COLUMNS = ["id", "cluster", "confidence"]
@@ -30,7 +31,10 @@ class Results:
     metrics: dict[str, Any]
 
     def write_assignments(self, run: Path) -> None:
-        write_csv(run / "assignments.csv", self.nodes.select(ASSIGNMENT_COLUMNS))
+        assignments = self.nodes.select(ASSIGNMENT_COLUMNS)
+        if INPUT_ROW in self.nodes.column_names:
+            assignments = assignments.take(pc.sort_indices(self.nodes[INPUT_ROW]))
+        write_csv(run / "assignments.csv", assignments)
         (run / "metrics.json").write_text(json.dumps(self.metrics, indent=1) + "\n")
 
     def write(self, run: Path) -> None:

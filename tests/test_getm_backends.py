@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from getm_scale import GETM, load, ops, simulate
 from getm_scale.getm_options import GetmOptions
+from getm_scale.training.batches import FeatureDropout
+from getm_scale.training.evidence import NodeEvidence
 from getm_scale.training.getm_fit import GetmFit
 from getm_scale.training.getm_task import GetmTask
 from getm_scale.training.loop import seeded_generator, train
@@ -28,6 +31,42 @@ def test_training_on_interpreted_triton_with_the_dgl_sampler_follows_numba():
         with ops.use_backend(backend):
             losses[backend] = [record["loss"] for record in train(task, 0)]
     np.testing.assert_allclose(losses["triton"], losses["numba"], rtol=1e-3)
+
+
+class WaitRecorder(TorchDispatchMode):
+    """Notes the operations whose result's value or size the host must wait for, were they on a GPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.waits = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)
+        if operation is torch.ops.aten.index.Tensor:
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        if waits and kwargs.get("output_size") is None:
+            self.waits.append(str(operation))
+        return operation(*args, **kwargs)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the interpreter is for machines without a GPU")
+def test_a_step_on_triton_never_waits_for_the_device(monkeypatch):
+    fit = GetmFit(simulate.planted(60, 2, degree=6, n_tokens=10, n_words=60), GetmOptions(2, 3, batch_size=16), 2)
+    generator = seeded_generator(fit.device, 0)
+    task = fit.make_task(torch.arange(60) % 2, 2, generator)
+    evidence = NodeEvidence(fit.problem.graph.links, fit.problem.graph.counts, task.start, 2)
+    with WaitRecorder() as sampling:
+        batch = task._gather(torch.arange(16), evidence, generator)
+    # These check the range of their indices on a CPU only.
+    for module in (ops.losses, ops.products):
+        monkeypatch.setattr(module, "check_indices", lambda *arguments: None)
+    monkeypatch.setattr(torch.nn.functional, "one_hot", lambda values, width: torch.eye(width)[values])
+    with ops.use_backend("triton"), WaitRecorder() as step:
+        terms, added = task._step(batch, False, FeatureDropout(0.3, generator), generator)
+        (terms.sum() + added).backward()
+    assert sampling.waits
+    assert step.waits == []
 
 
 @pytest.mark.parametrize("options", [{"backend": "torch"}, {"sampler": "dgl"}], ids=str)

@@ -7,6 +7,7 @@ import torch
 from getm_scale import GETM, scores, simulate
 from getm_scale.getm_options import GetmOptions
 from getm_scale.held_out import Split
+from getm_scale.training import recipes
 from getm_scale.training.batches import all_pairs
 from getm_scale.training.getm_fit import GetmFit
 from getm_scale.training.loop import seeded_generator, train
@@ -23,6 +24,7 @@ def test_the_scenarios_are_recovered_and_counted(name):
     model = GETM(range(2, 8), epochs=3).fit(simulate.scenario(name))
     assert model.n_clusters_ == 3
     assert model.metrics_["ari"] > 0.99
+    assert len(model.components_) == (3 if name == "A" else 2)
     assert set(model.frame("k_curve")["clusters"]) >= {2, 3, 4}
 
 
@@ -32,6 +34,15 @@ def test_the_paper_model_recovers_scenario_c(batch_size):
     model.fit(simulate.scenario("C", n_nodes=300))
     assert model.metrics_["ari"] > 0.9
     assert model.metrics_["history"][-1]["loss"] < model.metrics_["history"][0]["loss"]
+
+
+def test_a_full_batch_learns_from_sampled_partners_as_from_all_pairs(monkeypatch):
+    graph = simulate.planted(1200, 4, signal="either")
+    sampled = GETM(4, model="paper", epochs=20).fit(graph).metrics_
+    monkeypatch.setattr(recipes, "PARTNERS", 1200)
+    exact = GETM(4, model="paper", epochs=20).fit(graph).metrics_
+    assert sampled["history"][0]["graph"] != exact["history"][0]["graph"]
+    assert sampled["negative_elbo"]["graph"] == pytest.approx(exact["negative_elbo"]["graph"], rel=0.02)
 
 
 def test_training_mends_a_corrupted_start_and_raises_the_held_out_elbo():

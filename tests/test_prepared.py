@@ -57,7 +57,7 @@ def files(folder):
 
 
 def assignments(run):
-    return sorted((run / "assignments.csv").read_text().splitlines())
+    return (run / "assignments.csv").read_text()
 
 
 def assert_same_graph(found, expected):
@@ -75,7 +75,10 @@ def test_a_prepared_graph_is_the_graph_sorted_by_id(data, tmp_path, monkeypatch,
     nodes = pq.read_table(data / "nodes.parquet")
     sources = nodes.sort_by("id") if in_order else nodes, data / "edges.parquet"
     prepare_graph(tmp_path / "graph", *sources, **COLUMNS)
-    assert_same_graph(open_graph(tmp_path / "graph"), read_graph(nodes.sort_by("id"), sources[1], **COLUMNS))
+    opened = open_graph(tmp_path / "graph")
+    if not in_order:
+        assert nodes["id"].take(opened.annotations.pop("input_row")) == nodes.sort_by("id")["id"]
+    assert_same_graph(opened, read_graph(nodes.sort_by("id"), sources[1], **COLUMNS))
 
 
 @pytest.mark.parametrize("source", [{"nodes": ["red fox", "", "red hen"]}, {"edges": [(1, 2), (2, 3)]}])

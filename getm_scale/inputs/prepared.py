@@ -19,7 +19,7 @@ from getm_scale import progress, scratch
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
 from getm_scale.folders import publishing
-from getm_scale.graph import Graph
+from getm_scale.graph import INPUT_ROW, Graph
 from getm_scale.inputs.reading import read_graph
 from getm_scale.inputs.threads import map_in_threads
 from getm_scale.storage import digest, read_json, write_json
@@ -41,11 +41,13 @@ def prepare_graph(
 def write_graph(folder: Path, graph: Graph) -> None:
     """Fill an empty folder. Nodes are put in id order here, so that no fit has to copy the graph to sort it."""
     order = graph.id_order()
-    with progress.stage("Writing the graph", graph.links.n_entries + graph.counts.n_entries) as bar:
+    with progress.stage("writing the graph", graph.links.n_entries + graph.counts.n_entries) as bar:
         for name, matrix in {"links": graph.links, "counts": graph.counts}.items():
             for n_entries in _write_matrix(folder / name, matrix, order, is_square=name == "links"):
                 bar.update(n_entries)
         nodes = pa.record_batch({"id": graph.ids, **graph.annotations})
+        if order is not None:
+            nodes = nodes.append_column(INPUT_ROW, pa.array(np.arange(len(nodes))))
         with pa.ipc.new_file(str(folder / NODES), nodes.schema) as file:
             file.write_batch(nodes if order is None else nodes.take(order.numpy()))
         names = sorted(path.name for path in folder.iterdir())
@@ -73,7 +75,7 @@ def open_graph(folder: Path | str, *, verify: bool = True) -> Graph:
         if not path.is_file() or path.stat().st_size != expected["bytes"] or (verify and _measure(path) != expected):
             raise InputError(f"{path} is missing or damaged: prepare the graph again")
 
-    with progress.stage("Opening the graph"):
+    with progress.stage("opening the graph"):
         list(map_in_threads(check, facts["files"]))
     nodes = pa.ipc.open_file(pa.memory_map(str(folder / NODES))).get_batch(0)
     vocabulary = pa.array(facts["vocabulary"], pa.string())

@@ -110,7 +110,9 @@ class PaperEncoder(nn.Module):
     def forward(self, inputs: EncoderInputs, blocks: Sequence[Block] = (), corrupt: None = None) -> Posterior:
         """The seeds of the blocks, with gradients to the touched rows only; or all nodes."""
         assert inputs.similarity is not None
-        similarity, adjacency, first, second = inputs.similarity, inputs.adjacency, self.first[:], self.second[:]
+        similarity, adjacency = inputs.similarity, inputs.adjacency
+        first: Tensor = self.first
+        second: Tensor = self.second
         if blocks:
             near, far = blocks
             similarity = far.adjacency.with_values(similarity.values_or_ones()[far.entries] * far.scale)
@@ -118,7 +120,7 @@ class PaperEncoder(nn.Module):
             first = functional.embedding(far.nodes, self.first, sparse=True)
             second = functional.embedding(near.nodes, self.second, sparse=True)
         hidden = ops.spmm(similarity, first).relu()
-        output = ops.masked_product(adjacency, hidden[: adjacency.n_rows], hidden, second)
+        output = ops.masked_product(adjacency, hidden[: adjacency.n_rows] if blocks else hidden, hidden, second)
         return Posterior(output[:, :-1], output[:, -1])
 
     @torch.no_grad()

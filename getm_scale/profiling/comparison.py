@@ -18,7 +18,7 @@ from getm_scale.reference.getm import DenseDefaultGetm, DensePaperGetm
 from getm_scale.training.getm_fit import GetmFit
 from getm_scale.training.getm_task import GetmTask, Problem
 from getm_scale.training.loop import Task, run_epoch, seeded_generator
-from getm_scale.training.recipes import Recipe
+from getm_scale.training.recipes import Recipe, paper_recipe
 
 LEARNING_RATE = 1e-3
 
@@ -54,8 +54,11 @@ class DenseTask(Task):
         return {}
 
 
-def plain_task(graph: Graph, model: str, n_clusters: int, dtype: torch.dtype) -> GetmTask:
-    """The engine on the plain ELBO in full batch, one short warm-up into a fit, so that the mixture is a real one."""
+def plain_task(graph: Graph, model: str, n_clusters: int, dtype: torch.dtype, exact: bool = True) -> GetmTask:
+    """The engine on the plain ELBO in full batch, one short warm-up into a fit, so that the mixture is a real one.
+
+    Unless ``exact``, the unlinked pairs are sampled where a fit of the paper's model would sample them.
+    """
     fit = GetmFit(graph, GetmOptions(n_clusters, model=model), n_clusters)
     generator = seeded_generator(fit.device, 0)
     start = fit.start(n_clusters, generator)
@@ -72,7 +75,9 @@ def plain_task(graph: Graph, model: str, n_clusters: int, dtype: torch.dtype) ->
     task = GetmTask(module, problem, start, Recipe(epochs=10**9, warm_up_epochs=1, batch_size=graph.n_nodes, **rates))
     with torch.no_grad():
         task.end_epoch(0, generator)
-    task.recipe = replace(task.recipe, warm_up_epochs=0, reseeding=False)
+    task.recipe = replace(
+        task.recipe, warm_up_epochs=0, reseeding=False, partners=None if exact else paper_recipe(graph).partners
+    )
     return task
 
 

@@ -34,7 +34,7 @@ def measure_size(graph: Graph, model: str, seconds: float) -> dict[str, Any]:
     """The dense figures are None where its matrices would not fit in memory."""
     device = graph.links.device
     record: dict[str, Any] = {"nodes": graph.n_nodes, "words": graph.n_words, "links": graph.n_links}
-    sparse = plain_task(graph, model, N_CLUSTERS, torch.float32)
+    sparse = plain_task(graph, model, N_CLUSTERS, torch.float32, exact=False)
     record["sparse_seconds"] = best_seconds(epoch_of(sparse), device, seconds)
     record["sparse_gb"] = peak_bytes(epoch_of(sparse), device) / 1e9
     if dense_bytes(graph) > SHARE_OF_FREE_MEMORY * free_bytes(device):

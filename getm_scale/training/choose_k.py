@@ -26,6 +26,7 @@ MOST_CLUSTERS = 2_000
 USUAL_RANGE = (2, 64)
 NODES_PER_CLUSTER = 10
 RETURN_DEMANDED = 0.35
+PEAK_TOLERANCE = 0.002
 PEAK_RISE = 1.08  # a true peak stands this far above J at half as many clusters
 MERGING_WORDS = 2_000
 
@@ -87,7 +88,7 @@ def criterion(j: np.ndarray) -> np.ndarray:
 
 def read_curve(j: np.ndarray, candidates: Sequence[int]) -> int:
     """The K at which J rises to a true peak, if there is one. Otherwise the peak of the criterion."""
-    peak = int(j.argmax())
+    peak = int((j >= (1 - PEAK_TOLERANCE) * j.max()).argmax())  # the first K that is as good as any
     if peak in candidates and j[peak] >= PEAK_RISE * j[: (peak + 1) // 2 + 1].max():
         return peak
     return max(candidates, key=criterion(j).__getitem__)

@@ -224,7 +224,7 @@ class GetmFit:
         documents, words = topic_start.factorise(tfidf, text_features, self.n_topics, generator)
         while not (wanted or paper):
             distinct = self.settle_count(
-                f"topics of {self.n_topics}", len(topic_start.distinct_topics(documents, words))
+                f"topics of {self.n_topics}", topic_start.count_distinct(tfidf, documents, words)
             )
             if distinct == self.n_topics:
                 break

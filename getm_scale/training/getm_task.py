@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from getm_scale.graph import Graph
 from getm_scale.models.encoders import RADIUS, EncoderInputs, PaperEncoder, Posterior
 from getm_scale.models.getm import GetmModule, Terms
 from getm_scale.samplers.neighbours import Block, make_sampler
+from getm_scale.samplers.pairs import sample_partners
 from getm_scale.tallies import cluster_means
 from getm_scale.training import streaming
 from getm_scale.training.batches import Batch, FeatureDropout, all_pairs, relative_degrees, sampled_pairs
@@ -106,9 +107,8 @@ class GetmTask(Task):
         term_sums = torch.zeros_like(self.term_sums, device=device)
         term_weights = term_sums.new_tensor(recipe.term_weights)
         with streaming.visiting(device, self.module, self.optimizers):
-            for step, seeds in enumerate(self._batches(generator)):
+            for step, batch in enumerate(self._gather_epoch(evidence, generator)):
                 self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
-                batch = self._gather(seeds, evidence, generator)
                 terms, added = self._step(streaming.send(batch, device) if device else batch, held, dropout, generator)
                 term_sums += terms.detach()
                 yield terms @ term_weights + added
@@ -157,11 +157,19 @@ class GetmTask(Task):
             self.clusters = mixture.assign(self.means, self.log_variances)[0]
         return reseeded
 
+    def _gather_epoch(self, evidence: NodeEvidence | None, generator: torch.Generator) -> Iterable[Batch]:
+        """Sampling waits for a GPU to learn its sizes, so there it is all done first, and no step has to wait."""
+        batches = (self._gather(seeds, evidence, generator) for seeds in self._batches(generator))
+        return batches if self.device.type == "cpu" else list(batches)
+
     def _gather(self, seeds: Tensor, evidence: NodeEvidence | None, generator: torch.Generator) -> Batch:
         graph = self.problem.graph
         pairs = self.all_pairs or sampled_pairs(
             graph.links, self.degrees, seeds, LINKS_PER_SEED, max(len(seeds) // 4, 8), generator
         )
+        if self.full_batch and self.recipe.partners:
+            partners, weight = sample_partners(graph.n_nodes, self.recipe.partners, generator)
+            pairs = replace(pairs, partners=partners, partner_weight=weight)
         counts = graph.counts if self.full_batch else graph.counts.take_rows(seeds)
         if self.recipe.word_presence:
             counts = counts.with_values(None)

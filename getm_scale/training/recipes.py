@@ -9,6 +9,7 @@ from getm_scale.graph import Graph
 
 LINKS_HEEDED, WORDS_HEEDED = 4, 20  # a node's loss counts as if it had no more than these
 FULL_BATCH_NODES = 10_000  # up to here the paper's model trains in full batch
+PARTNERS = 512
 LARGE_NODES = 50_000
 
 
@@ -18,8 +19,9 @@ class Recipe:
 
     epochs: int
     warm_up_epochs: int  # during which γ is held at the starting partition
-    batch_size: int  # N or more means full batch, with nothing sampled
+    batch_size: int  # N or more means full batch, with no neighbours or links sampled
     steps_per_epoch: int | None = None  # None: one sweep over the nodes
+    partners: int | None = None  # sampled for a full batch; None: all pairs, exactly
     sampler: str = "native"
     fanout: int = 3
     learning_rate: float = 5e-3
@@ -38,9 +40,10 @@ class Recipe:
 
 
 def paper_recipe(graph: Graph) -> Recipe:
+    partners = PARTNERS if graph.n_nodes > 2 * PARTNERS else None
     if graph.n_nodes <= FULL_BATCH_NODES:
-        return Recipe(epochs=120, warm_up_epochs=60, batch_size=graph.n_nodes)
-    return Recipe(epochs=4, warm_up_epochs=2, batch_size=min(4096, graph.n_nodes // 16))
+        return Recipe(epochs=120, warm_up_epochs=60, batch_size=graph.n_nodes, partners=partners)
+    return Recipe(epochs=4, warm_up_epochs=2, batch_size=min(4096, graph.n_nodes // 16), partners=partners)
 
 
 def default_recipe(graph: Graph, assortativity: float) -> Recipe:

@@ -14,7 +14,7 @@ from getm_scale.training.kmeans import kmeans
 SAMPLED_DOCUMENTS = 20_000
 FACTORISATION_SWEEPS = 20
 TOP_WORDS = 10
-SHARED_WORDS_OF_DUPLICATES = 5
+SHARED_WORDS_OF_DUPLICATES, COSINE_OF_DUPLICATES = 5, 0.8
 EM_ROUNDS = 5
 WORD_FLOOR, TOPIC_FLOOR = 0.02, 0.01  # no word of a topic, and no topic of a document, starts at zero
 ALPHA_LENGTH = 5.0  # balances α against ρ, so that Adam's equal steps move β about equally through each
@@ -39,18 +39,20 @@ def _improve(factor: Tensor, other: Tensor, products: Tensor) -> None:
         row.add_(torch.addmv(target, factor.T, weights, alpha=-1)).clamp_(min=0)
 
 
-def distinct_topics(documents: Tensor, words: Tensor) -> list[int]:
-    """The topics, heaviest first, whose top words are mostly not those of a heavier one."""
+def count_distinct(tfidf: Csr, documents: Tensor, words: Tensor) -> int:
+    """How many topics differ from every heavier one, both in their top words and in what their documents are like."""
     mass = documents.sum(0) * words.sum(0)
     top = words.topk(min(TOP_WORDS, len(words)), dim=0)
-    heads = [set(rows[values > 0].tolist()) for values, rows in zip(top.values.T, top.indices.T, strict=True)]
+    heads = torch.zeros_like(words).scatter_(0, top.indices, (top.values > 0).float())
+    # How each topic's documents differ from the mean document.
+    profiles = ops.spmm_transposed(tfidf, functional.normalize(documents, p=1, dim=0) - 1 / len(documents))
+    profiles = functional.normalize(profiles, dim=0)
+    alike = (heads.T @ heads >= SHARED_WORDS_OF_DUPLICATES) | (profiles.T @ profiles > COSINE_OF_DUPLICATES)
     kept: list[int] = []
     for topic in mass.argsort(descending=True, stable=True).tolist():
-        if not kept or (
-            mass[topic] > 0 and all(len(heads[topic] & heads[other]) < SHARED_WORDS_OF_DUPLICATES for other in kept)
-        ):
+        if not kept or (mass[topic] > 0 and not alike[topic, kept].any()):
             kept.append(topic)
-    return kept
+    return len(kept)
 
 
 def topic_probabilities(counts: Csr, documents: Tensor, words: Tensor, background: bool) -> tuple[Tensor, Tensor]:
