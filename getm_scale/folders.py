@@ -12,21 +12,30 @@ from pathlib import Path
 from getm_scale.errors import InputError
 
 MANIFEST = ".getm-scale.json"  # lists the files that we wrote into a folder
+# What only its like may overwrite, by the file that marks it: a slip in --out must not cost a model or its input.
+RUN, PREPARED_GRAPH, SIMULATED_GRAPH = "model/model.json", "graph.json", "edges.parquet"
+_KINDS = {RUN: "a fitted model", PREPARED_GRAPH: "a prepared graph", SIMULATED_GRAPH: "a simulated graph"}
 
 
-def check_destination(folder: Path, overwrite: bool) -> None:
+def our_files(folder: Path) -> set[str]:
+    return set(json.loads((folder / MANIFEST).read_text())) if (folder / MANIFEST).exists() else set()
+
+
+def check_destination(folder: Path, overwrite: bool, kind: str | None = None) -> None:
     """Refuse, before any long work, a folder that ``publishing`` would refuse."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: name a folder for the results")
     if not overwrite and folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} already exists: name another folder, or replace it with --overwrite")
+    for marker in our_files(folder) & _KINDS.keys() - {kind}:
+        raise InputError(f"{folder} holds {_KINDS[marker]}, which this would remove: name another folder")
 
 
 @contextmanager
-def publishing(folder: Path | str, overwrite: bool = False) -> Iterator[Path]:
+def publishing(folder: Path | str, overwrite: bool = False, kind: str | None = None) -> Iterator[Path]:
     """Yield an empty folder to fill. It becomes ``folder`` only if the block ends without an error."""
     folder = Path(folder)
-    check_destination(folder, overwrite)
+    check_destination(folder, overwrite, kind)
     # An existing folder may be a mount point, so stage inside it: files cannot be renamed across file systems.
     staging = (folder if folder.exists() else folder.parent) / f".partial-{uuid.uuid4().hex}"
     staging.mkdir(parents=True)
@@ -43,8 +52,7 @@ def publishing(folder: Path | str, overwrite: bool = False) -> Iterator[Path]:
 
 
 def _replace_our_files(folder: Path, staging: Path, written: list[str]) -> None:
-    manifest = folder / MANIFEST
-    listed = set(json.loads(manifest.read_text())) if manifest.exists() else set()
+    listed = our_files(folder)
     for name in written:
         if name not in listed and (folder / name).exists():
             raise InputError(

@@ -93,10 +93,14 @@ def test_predict_on_the_training_files_returns_the_training_assignments(run, fil
     assert (tmp_path / "out" / "assignments.csv").read_bytes() == (run / "assignments.csv").read_bytes()
 
 
-def test_predict_never_replaces_a_run(run, files, capsys):
-    assert "holds a fitted model" in fails_in_one_line(
-        ["predict", str(run), *files, "--out", str(run), "--overwrite"], capsys
-    )
+def test_overwriting_never_replaces_a_model_or_a_graph_by_something_else(run, files, fit, tmp_path, capsys):
+    for command in (["predict", str(run), *files], ["export", str(run)], ["prepare", *files]):
+        assert "holds a fitted model" in fails_in_one_line([*command, "--out", str(run), "--overwrite"], capsys)
+    for maker in (["prepare", *files], ["simulate", "--scenario", "A", "--nodes", "30"]):
+        folder = tmp_path / maker[0]
+        for _ in range(2):
+            assert main([*maker, "--out", str(folder), "--overwrite"]) == 0
+        assert "graph, which this would remove" in fails_in_one_line(fit(folder, "--overwrite"), capsys)
 
 
 def test_predict_explains_that_vgraph_cannot_place_nodes(files, tmp_path, capsys):

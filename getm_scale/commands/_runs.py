@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
 from getm_scale.errors import InputError
-from getm_scale.folders import check_destination, publishing
+from getm_scale.folders import RUN, check_destination, publishing
 from getm_scale.launch import TIMEOUT_SECONDS, own_rank
 from getm_scale.options import Options
 
@@ -97,7 +97,7 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
             )
         if not is_first:
             return
-        with stage("writing"), publishing(args.out, args.overwrite) as folder:
+        with stage("writing"), publishing(args.out, args.overwrite, RUN) as folder:
             estimator.write(folder)
             write_report(estimator, folder / REPORT_FILE, args.out.resolve().name)
             if profiler:
@@ -113,7 +113,7 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
 def _make_way(args: argparse.Namespace, checkpoints: Path) -> None:
     from getm_scale.training.checkpoints import checkpoint_files
 
-    check_destination(args.out, args.overwrite)
+    check_destination(args.out, args.overwrite, RUN)
     if checkpoint_files(checkpoints) and not args.resume:
         if not args.overwrite:
             raise InputError(f"{checkpoints} holds an unfinished run: go on with --resume, or drop it with --overwrite")

@@ -17,15 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from getm_scale.errors import InputError
     from getm_scale.estimators.getm import GETM
     from getm_scale.estimators.loading import load
     from getm_scale.estimators.vgraph import VGraph
     from getm_scale.progress import logged_stages
     from getm_scale.summary import describe_input, describe_scores
 
-    if args.out.resolve() == args.run.resolve() or (args.out / "model").exists():
-        raise InputError(f"{args.out} holds a fitted model, which predictions would replace: name another folder")
     check_destination(args.out, args.overwrite)
     model = load(args.run, results=False, device=args.device)
     if not isinstance(model, GETM):

@@ -29,13 +29,13 @@ def run(args: Namespace) -> None:
 
     from getm_scale import simulate
     from getm_scale.errors import InputError
-    from getm_scale.folders import publishing
+    from getm_scale.folders import SIMULATED_GRAPH, publishing
 
     given = {"n_nodes": args.nodes, "n_clusters": args.clusters, "degree": args.degree, "seed": args.seed}
     options = {name: value for name, value in given.items() if value is not None}
     if args.scenario != "planted" and args.clusters is not None:
         raise InputError(f"Scenario {args.scenario} always has 3 clusters: --clusters is for --scenario planted")
-    with publishing(args.out, args.overwrite) as folder:
+    with publishing(args.out, args.overwrite, SIMULATED_GRAPH) as folder:
         if args.scenario == "planted":
             nodes, edges = simulate.planted_tables(**options)
         else:

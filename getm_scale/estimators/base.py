@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from getm_scale import ops, ranks, scores, scratch
 from getm_scale.errors import InputError
-from getm_scale.folders import publishing
+from getm_scale.folders import RUN, publishing
 from getm_scale.graph import Graph
 from getm_scale.inputs import as_graph
 from getm_scale.legend import NAMES_FILE, Names
@@ -135,7 +135,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
 
     def save(self, run: Path | str, *, overwrite: bool = False) -> None:
         """Write the results and the model to a new folder."""
-        with publishing(run, overwrite) as folder:
+        with publishing(run, overwrite, RUN) as folder:
             self.write(folder)
 
     def write(self, folder: Path) -> None:

@@ -18,13 +18,13 @@ from torch import Tensor
 from getm_scale import progress, scratch
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
-from getm_scale.folders import publishing
+from getm_scale.folders import PREPARED_GRAPH, publishing
 from getm_scale.graph import INPUT_ROW, Graph
 from getm_scale.inputs.reading import read_graph
 from getm_scale.inputs.threads import map_in_threads
 from getm_scale.storage import digest, read_json, write_json
 
-DESCRIPTION, NODES = "graph.json", "nodes.arrow"
+DESCRIPTION, NODES = PREPARED_GRAPH, "nodes.arrow"
 DTYPES = {"indptr": "<i8", "indices": "<i4", "values": "<f4"}
 CHUNK_ENTRIES = 1 << 20
 
@@ -33,7 +33,7 @@ def prepare_graph(
     folder: Path | str, nodes: Any = None, edges: Any = None, *, overwrite: bool = False, **options: Any
 ) -> Graph:
     """Read as ``read_graph`` does, with the words on disk instead of in memory, and write a prepared graph."""
-    with publishing(folder, overwrite) as staging, scratch.using(scratch.disk_folder(staging)):
+    with publishing(folder, overwrite, DESCRIPTION) as staging, scratch.using(scratch.disk_folder(staging)):
         write_graph(staging, read_graph(nodes, edges, **options))
     return open_graph(folder, verify=False)
 

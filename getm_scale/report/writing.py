@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from getm_scale.errors import InputError
-from getm_scale.folders import MANIFEST, replacing
+from getm_scale.folders import MANIFEST, our_files, replacing
 from getm_scale.legend import NAMES_FILE
 from getm_scale.report.content import gather
 
@@ -67,7 +67,7 @@ def update_run(model: GraphEstimator, run: Path | str) -> None:
     write_report(model, run / REPORT_FILE, run.resolve().name)
     with replacing(run / NAMES_FILE) as partial:
         model.names_.write(partial)
-    listed = json.loads((run / MANIFEST).read_text()) if (run / MANIFEST).exists() else []
+    listed = our_files(run)
     with replacing(run / MANIFEST) as partial:
         partial.write_text(json.dumps(sorted({*listed, REPORT_FILE, NAMES_FILE})))
 

@@ -6,7 +6,7 @@ import pytest
 
 import getm_scale
 from getm_scale.cli import main
-from getm_scale.folders import MANIFEST, publishing
+from getm_scale.folders import MANIFEST, RUN, publishing
 from getm_scale.legend import CLUSTER_COLOURS, Names, colours_from
 from getm_scale.report import writing
 
@@ -37,7 +37,7 @@ def test_a_report_added_to_a_run_goes_when_the_run_is_replaced(getm, tmp_path):
     assert main(["report", str(run)]) == 0
     files = {path.relative_to(run).as_posix() for path in run.rglob("*") if path.is_file()}
     assert {*json.loads((run / MANIFEST).read_text()), MANIFEST} == files >= {"report.html", "names.json"}
-    with publishing(run, overwrite=True):
+    with publishing(run, overwrite=True, kind=RUN):
         pass
     assert [path.name for path in run.iterdir()] == [MANIFEST]
 
