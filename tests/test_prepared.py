@@ -127,7 +127,7 @@ def test_predict_takes_any_graph_that_counts_the_words_of_the_model(data, run, t
     ("more", "cause"),
     [
         ("--labels label", "give --labels to prepare"),
-        ("--out {graph} --overwrite", "holds the graph"),
+        ("--out {graph} --overwrite", "holds a prepared graph"),
         ("--graph {run}", "not a prepared graph"),
     ],
 )

@@ -86,8 +86,6 @@ def _open_prepared(args: Namespace, vocabulary: Iterable[str] | None) -> Graph:
 
     for name in [*(name for name in ("nodes", "edges") if getattr(args, name)), *reading_options(args)]:
         raise InputError(f"--graph has been read already: give --{name.replace('_', '-')} to prepare instead")
-    if getattr(args, "out", None) and args.out.resolve() == args.graph.resolve():
-        raise InputError(f"{args.out} holds the graph, which the results would replace: name another folder")
     graph = open_graph(args.graph)
     if vocabulary is not None and (missing := set(vocabulary) - set(graph.vocabulary.to_pylist())):
         raise InputError(

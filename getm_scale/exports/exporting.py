@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from getm_scale.errors import InputError
-from getm_scale.estimators.base import GraphEstimator, model_folder
+from getm_scale.estimators.base import GraphEstimator
 from getm_scale.exports.arrays import write_npy, write_parquet
 from getm_scale.exports.networks import write_gexf, write_graphml
 from getm_scale.exports.workbook import write_workbook
@@ -31,8 +31,6 @@ def export(
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats or DEFAULT_FORMATS)
     for name in chosen.keys() - WRITERS.keys():
         raise InputError(f"there is no format {name!r}: choose from {', '.join(WRITERS)}")
-    if (model_folder(folder) / "model.json").exists():
-        raise InputError(f"{folder} holds a fitted model, which the export would replace: name another folder")
     with publishing(folder, overwrite) as staging:
         for name in chosen:
             with stage(name):

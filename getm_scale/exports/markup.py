@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from getm_scale.inputs.table import text_buffers
+from getm_scale.inputs.threads import map_in_threads
 
 CHUNK_ROWS = 1 << 15
 # A parser would turn tabs and line breaks in an attribute into spaces.
@@ -48,14 +48,9 @@ def optional(*parts: str | pa.Array, otherwise: str = "") -> pa.Array:
 
 def write_rows(file: IO[bytes], n_rows: int, markup: Callable[[int, int], pa.Array]) -> None:
     """Write ``markup(start, stop)`` for successive ranges of rows, making the next ones while the last is written."""
-    pending: deque[Future[pa.Array]] = deque()
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for start in range(0, n_rows, CHUNK_ROWS):
-            pending.append(pool.submit(markup, start, min(start + CHUNK_ROWS, n_rows)))
-            if len(pending) > pa.cpu_count():
-                file.write(_bytes_of(pending.popleft().result()))
-        for future in pending:
-            file.write(_bytes_of(future.result()))
+    starts = range(0, n_rows, CHUNK_ROWS)
+    for texts in map_in_threads(lambda start: markup(start, min(start + CHUNK_ROWS, n_rows)), starts):
+        file.write(_bytes_of(texts))
 
 
 def columns_of(table: pa.Table, start: int, stop: int) -> dict[str, pa.Array]:
@@ -64,6 +59,5 @@ def columns_of(table: pa.Table, start: int, stop: int) -> dict[str, pa.Array]:
 
 def _bytes_of(texts: pa.Array) -> memoryview:
     """A string array's values end to end, which is how Arrow stores them."""
-    _, offsets, content = texts.buffers()
-    first, last = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
-    return memoryview(content or b"")[first:last]
+    offsets, content = text_buffers(texts)
+    return content[offsets[0] :].data

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.layout import is_comment
-from getm_scale.inputs.streams import format_suffix, read_lines, reading
+from getm_scale.inputs.streams import format_suffix, open_lines, reading
 
 
 def read_communities(path: str | PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
@@ -17,8 +17,8 @@ def read_communities(path: str | PathLike[str], encoding: str = "utf-8") -> list
     Ids are separated by tabs, semicolons, commas or spaces. SNAP's circles start with a name, which is dropped.
     """
     path = Path(path).expanduser()
-    with reading(path):
-        lines = [line.strip() for line in read_lines(path, encoding) if line.strip() and not is_comment(line)]
+    with reading(path), open_lines(path, encoding) as text:
+        lines = [line.strip() for line in iter(text.line, "") if line.strip() and not is_comment(line)]
     rows = [[member for field in _fields(line) if (member := field.strip(' "'))] for line in lines]
     rows = [row for row in rows if row]
     if format_suffix(path) == ".circles" or all(re.fullmatch(r"circle\d+", row[0], re.IGNORECASE) for row in rows):

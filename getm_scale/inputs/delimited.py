@@ -1,17 +1,16 @@
 """CSV files and edge lists, with every field read as text.
 
-Arrow parses regular rows of UTF-8. It can neither pad a short row nor notice a quote that is never closed, so from the
-first irregular batch on, Python's slower ``csv`` module reads the rest, and names any line that it cannot read.
+Arrow parses a block of lines at a time. It can neither pad a short row nor name a line, so a block that is irregular
+goes to Python's slower ``csv`` module.
 """
 
 from __future__ import annotations
 
 import csv
-import itertools
+import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,14 +22,16 @@ from getm_scale.inputs.columns import Header
 from getm_scale.inputs.layout import COMMENT_MARKS, WHITESPACE, Layout, find_layout, is_comment
 from getm_scale.inputs.streams import (
     MAX_RECORD_BYTES,
+    Lines,
     estimate_rows,
     first_lines,
-    is_compressed,
-    is_utf8,
-    open_bytes,
-    read_lines,
+    open_lines,
+    read_blocks,
+    split_lines,
 )
-from getm_scale.inputs.table import BATCH_BYTES, Batch, Table, batch_rows, text_buffers
+from getm_scale.inputs.table import Batch, Table, text_buffers
+
+_LINES_OF_A_FIELD = 1000  # that are added to a block in search of a closing quote
 
 
 def open_delimited(path: Path, header: Header, encoding: str) -> Table:
@@ -63,31 +64,39 @@ def _without(column: pa.Array, unwanted: pa.Array) -> pa.Array:
     return column.filter(pc.invert(unwanted)) if unwanted.true_count else column
 
 
-def _arrow_batches(path: Path, layout: Layout, parsing: pyarrow.csv.ParseOptions, width: int) -> Iterator[Batch]:
-    names = [str(position) for position in range(width)]
-    options = pyarrow.csv.ReadOptions(
-        column_names=names, skip_rows=layout.n_lines_above, block_size=BATCH_BYTES, use_threads=False
-    )
-    as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    # The reader owns the stream. It reads ahead on a thread of its own, so nobody else may close it.
-    return (batch.columns for batch in pyarrow.csv.open_csv(open_bytes(path), options, parsing, as_text) if len(batch))
-
-
 def _split_at_delimiter(path: Path, layout: Layout, encoding: str, positions: list[int]) -> Iterator[Batch]:
-    parsing = pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True)
-    n_rows, last_field = 0, ""
-    if is_utf8(encoding):
-        with suppress(pa.ArrowInvalid):
-            for batch in _arrow_batches(path, layout, parsing, len(layout.columns)):
-                if any(_is_irregular(column, layout) for column in batch):
-                    break
-                yield [batch[position] for position in positions]
-                n_rows, last_field = n_rows + len(batch[0]), batch[-1][-1].as_py()
+    with open_lines(path, encoding, layout.n_lines_above) as lines:
+        while True:
+            number, parts = lines.n_read + 1, [lines.block()]
+            n_quotes = parts[0].count('"')
+            while n_quotes % 2 and len(parts) < _LINES_OF_A_FIELD:
+                parts.append(lines.line())
+                n_quotes += parts[-1].count('"')
+            if not (block := "".join(parts)):
+                return
+            if columns := _regular_columns(block, layout):
+                yield [columns[position] for position in positions]
             else:
-                if not _ends_inside_quotes(path, layout.delimiter, last_field):
-                    return
-    rows = itertools.islice(_careful_rows(path, layout, encoding), n_rows, None)
-    yield from batch_rows([row[position] for position in positions] for row in rows)
+                cells = [cell for row in _careful_rows(block, number, lines, layout) for cell in row]
+                yield [pa.array(cells[position :: len(layout.columns)], pa.string()) for position in positions]
+
+
+def _regular_columns(block: str, layout: Layout) -> Batch | None:
+    names = [str(position) for position in range(len(layout.columns))]
+    # Arrow does not notice a quote that stays open, but such a quote swallows this last row.
+    content = f"{block}\n{layout.delimiter.join(names)}".encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column[:-1].combine_chunks() for column in table.columns]
+    is_whole = table.columns[-1][-1].as_py() == names[-1]
+    return columns if is_whole and not any(_is_irregular(column, layout) for column in columns) else None
 
 
 def _is_irregular(column: pa.Array, layout: Layout) -> bool:
@@ -100,19 +109,10 @@ def _is_irregular(column: pa.Array, layout: Layout) -> bool:
     return pc.match_substring_regex(column, rf"\n[^\s{delimiter}]+{delimiter}[^ ]").true_count > 0
 
 
-def _ends_inside_quotes(path: Path, delimiter: str, last_field: str) -> bool:
-    if is_compressed(path):  # cutting such a file short breaks its checksum
-        return False
-    unclosed = (delimiter + '"' + last_field.replace('"', '""')).encode()
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - len(unclosed), 0))
-        return file.read() == unclosed
-
-
-def _careful_rows(path: Path, layout: Layout, encoding: str) -> Iterator[list[str]]:
+def _careful_rows(block: str, first_line: int, rest: Lines, layout: Layout) -> Iterator[list[str]]:
     """Every row that is not an empty line, at the header's width."""
-    width = len(layout.columns)
-    for number, fields, has_line_end in _records(path, layout, encoding):
+    path, width = rest.path, len(layout.columns)
+    for number, fields, has_line_end in _records(block, first_line, rest, layout):
         is_note = is_comment(fields[0]) and (layout.is_edge_list or len(fields) != width)
         if is_note or not "".join(fields).strip():
             fields = []
@@ -128,34 +128,31 @@ def _careful_rows(path: Path, layout: Layout, encoding: str) -> Iterator[list[st
         yield fields[:width] + [""] * (width - len(fields))
 
 
-def _records(path: Path, layout: Layout, encoding: str) -> Iterator[tuple[int, list[str], bool]]:
-    """Each record's first line number, its fields, and whether a line end follows it."""
+def _records(block: str, number: int, rest: Lines, layout: Layout) -> Iterator[tuple[int, list[str], bool]]:
+    """Each record's first line number, its fields, and whether a line end follows. The last may go on in ``rest``."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    waiting = deque(io.StringIO(block, newline=""))
     taken: list[str] = []  # the lines of the record in hand
-    put_back: deque[str] = deque()
 
-    def feed(lines: Iterator[str]) -> Iterator[str]:
-        while line := put_back.popleft() if put_back else next(lines, ""):
+    def feed() -> Iterator[str]:
+        while line := waiting.popleft() if waiting else rest.line() if taken else "":
             taken.append(line)
             yield line
 
-    with closing(read_lines(path, encoding)) as all_lines:
-        lines, number = itertools.islice(all_lines, layout.n_lines_above, None), layout.n_lines_above + 1
-        while True:
-            try:
-                for fields in csv.reader(
-                    feed(lines), delimiter=layout.delimiter, skipinitialspace=layout.is_padded, strict=True
-                ):
-                    if fields:
-                        yield number, fields, taken[-1].endswith(("\n", "\r"))
-                    number += len(taken)
-                    taken.clear()
-                return
-            except csv.Error as error:
-                yield number, _despite_quotes(path, layout, taken, number, error), True
-                put_back.extendleft(reversed(taken[1:]))
-                number += 1
+    while waiting:
+        try:
+            for fields in csv.reader(
+                feed(), delimiter=layout.delimiter, skipinitialspace=layout.is_padded, strict=True
+            ):
+                if fields:
+                    yield number, fields, taken[-1].endswith(("\n", "\r"))
+                number += len(taken)
                 taken.clear()
+        except csv.Error as error:
+            yield number, _despite_quotes(rest.path, layout, taken, number, error), True
+            waiting.extendleft(reversed(taken[1:]))
+            number += 1
+            taken.clear()
 
 
 def _despite_quotes(path: Path, layout: Layout, lines: list[str], number: int, error: csv.Error) -> list[str]:
@@ -175,8 +172,8 @@ def _despite_quotes(path: Path, layout: Layout, lines: list[str], number: int, e
 
 
 def _split_at_whitespace(path: Path, layout: Layout, encoding: str, positions: list[int]) -> Iterator[Batch]:
-    for lines in _whole_lines(path, layout, encoding):
-        lines = pc.ascii_trim_whitespace(lines)
+    for _, block in read_blocks(path, encoding, layout.n_lines_above):
+        lines = split_lines(block)
         for mark in COMMENT_MARKS:
             lines = _without(lines, pc.starts_with(lines, mark))
         lines = _without(lines, pc.equal(lines, ""))
@@ -184,18 +181,3 @@ def _split_at_whitespace(path: Path, layout: Layout, encoding: str, positions: l
         for short in lines.filter(pc.less_equal(pc.list_value_length(fields), max(positions)))[:1].to_pylist():
             raise InputError(f"{path}: the line {short[:60]!r} lacks a source or a target: is the file cut short?")
         yield [pc.ascii_trim(pc.list_element(fields, position), '"') for position in positions]
-
-
-def _whole_lines(path: Path, layout: Layout, encoding: str) -> Iterator[pa.Array]:
-    n_lines = 0
-    if is_utf8(encoding):
-        with suppress(pa.ArrowInvalid):
-            for (lines,) in _arrow_batches(
-                path, layout, pyarrow.csv.ParseOptions(delimiter="\x1f", quote_char=False), 1
-            ):
-                yield lines
-                n_lines += len(lines)
-            return
-    below = itertools.islice(read_lines(path, encoding), layout.n_lines_above, None)
-    for (lines,) in batch_rows(itertools.islice(([line] for line in below if line.strip("\r\n")), n_lines, None)):
-        yield lines

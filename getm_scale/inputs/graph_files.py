@@ -1,44 +1,48 @@
-"""The formats in which graph benchmarks come: LINQS ``.content``, gnn-benchmark ``.npz`` and GraphML."""
+"""The formats in which graph benchmarks come: LINQS ``.content`` and gnn-benchmark ``.npz``."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 
 from getm_scale.errors import InputError
-from getm_scale.inputs.objects import adjacency_network, from_matrix, listed_network, node_table
-from getm_scale.inputs.streams import open_bytes, read_lines
+from getm_scale.inputs.objects import adjacency_network, from_matrix, node_table
+from getm_scale.inputs.streams import read_blocks, split_lines
 from getm_scale.inputs.table import Network, Table
 
 
 def open_linqs(path: Path, encoding: str) -> Network:
     """Each line is an id, a number for each word, and a label."""
-    ids, labels, columns, values, n_words = [], [], [], [], 0
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if not line.strip() or line.startswith("#"):
+    ids, labels, counts, width = [], [], [], 0
+    for first_line, block in read_blocks(path, encoding):
+        lines = split_lines(block)
+        (filled,) = np.nonzero(pc.match_substring_regex(lines, "^[^#]"))
+        lines = lines.take(filled)
+        if not len(lines):
             continue
-        fields = line.strip().split("\t" if "\t" in line.strip() else None)
-        n_words = n_words or len(fields) - 2
-        try:
-            row = np.array(fields[1:-1], np.float32).reshape(max(n_words, 1))
-        except ValueError as error:
+        fields = pc.split_pattern(lines, "\t") if "\t" in lines[0].as_py() else pc.ascii_split_whitespace(lines)
+        widths = pc.list_value_length(fields).to_numpy()
+        width = width or max(widths[0], 3)
+        for number in first_line + filled[widths != width][:1]:
             raise InputError(
                 f"{path}: line {number:,} is not an id, a number for each word and a label: is the file cut short?"
-            ) from error
-        ids.append(fields[0])
-        labels.append(fields[-1])
-        columns.append(np.flatnonzero(row))
-        values.append(row[columns[-1]])
+            )
+        ids.append(pc.list_element(fields, 0))
+        labels.append(pc.list_element(fields, width - 1))
+        cells = fields.flatten()
+        rows, columns = np.nonzero(np.asarray(pc.not_equal(cells, "0")).reshape(-1, width)[:, 1:-1])
+        values = pc.ascii_trim_whitespace(cells.take(rows * width + columns + 1)).cast(pa.float32()).to_numpy()
+        counts.append(scipy.sparse.csr_array((values, (rows, columns)), (len(lines), width - 2)))
     if not ids:
         raise InputError(f"{path}: the file is empty")
-    indptr = np.cumsum([0, *map(len, columns)])
-    counts = scipy.sparse.csr_array((np.concatenate(values), np.concatenate(columns), indptr), (len(ids), n_words))
-    return Network(node_table(str(path), ids, {"label": labels}), counts=counts)
+    nodes = node_table(str(path), pa.concat_arrays(ids), {"label": pa.concat_arrays(labels)})
+    return Network(nodes, counts=scipy.sparse.vstack(counts, format="csr"))
 
 
 def open_npz(path: Path, role: str) -> Table | Network:
@@ -80,28 +84,3 @@ def _benchmark_graph(path: Path, arrays: Mapping[str, np.ndarray]) -> Network:
     network = adjacency_network(node_table(str(path), ids, attributes), adjacency, has_ids="node_names" in arrays)
     words = arrays["attr_names"].astype(str).tolist() if "attr_names" in arrays else None
     return replace(network, counts=matrix("attr") if has_counts else None, words=words)
-
-
-def open_graphml(path: Path) -> Network:
-    names: dict[str | None, str] = {}  # of the nodes' attributes, by key
-    defaults: dict[str, str | None] = {}
-    ids, attributes, pairs, has_weights = [], [], [], False
-    with open_bytes(path) as stream:
-        for _, element in ElementTree.iterparse(stream):
-            kind = element.tag.rpartition("}")[2]
-            if kind == "key":
-                name = element.get("attr.name") or element.get("id", "")
-                if element.get("for", "all") in ("node", "all"):
-                    names[element.get("id")], defaults[name] = name, element.findtext("{*}default")
-                has_weights |= element.get("for") == "edge" and name.lower() == "weight"
-            elif kind == "node":
-                values = {data.get("key"): "".join(data.itertext()) for data in element.iterfind("{*}data")}
-                ids.append(element.get("id"))
-                attributes.append(defaults | {names.get(key, str(key)): value for key, value in values.items()})
-                element.clear()
-            elif kind == "edge":
-                pairs.append((element.get("source", ""), element.get("target", "")))
-                element.clear()
-    if not ids:
-        raise InputError(f"{path}: holds no GraphML nodes")
-    return replace(listed_network(str(path), ids, attributes, pairs), has_weights=has_weights)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+import msgspec
+import pyarrow as pa
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.limits import check_memory
@@ -19,13 +25,14 @@ from getm_scale.inputs.streams import (
     estimate_rows,
     first_lines,
     open_text,
-    read_lines,
+    read_blocks,
 )
-from getm_scale.inputs.table import Batch, Network, Table, batch_rows
+from getm_scale.inputs.table import Batch, Network, Table, batch_rows, to_arrow
 
 Record = dict[str, Any]
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None, strict=False)
+_NOT_SPACE = re.compile(r"\S")
 _SAMPLE_RECORDS = 1000
 _MAX_DEPTH = 3  # as in primary_topic.field.display_name
 _BYTES_PER_DOCUMENT_BYTE = 8
@@ -34,10 +41,10 @@ _BYTES_PER_DOCUMENT_BYTE = 8
 def open_json(path: Path, encoding: str) -> Table | Network:
     if _holds_lines(path, encoding):
         sample = first_lines(path, encoding)
-        columns = _columns(_line_records(path, sample))
+        columns = _columns(_line_records(path, sample, 1))
 
         def read(positions: list[int]) -> Iterator[Batch]:
-            return _batches(_line_records(path, read_lines(path, encoding)), [columns[at] for at in positions])
+            return _line_batches(path, encoding, [columns[at] for at in positions])
 
         return Table(str(path), [".".join(keys) for keys in columns], estimate_rows(path, sample), read)
 
@@ -46,9 +53,9 @@ def open_json(path: Path, encoding: str) -> Table | Network:
         documents = list(_documents(path, text.read()))
     if len(documents) == 1 and isinstance(graph := documents[0], dict) and "nodes" in graph:
         links = _records(path, graph.get("edges", graph.get("links", [])))
-        pairs = [(link.get("source", ""), link.get("target", "")) for link in links]
+        ends = (to_arrow([link.get(end) for link in links]) for end in ("source", "target"))
         nodes = _records(path, graph["nodes"])
-        return listed_network(str(path), [node.get("id") for node in nodes], nodes, pairs)
+        return listed_network(str(path), [node.get("id") for node in nodes], nodes, *ends)
     records = [record for document in documents for record in _records(path, document)]
     columns = _columns(records)
     names = [".".join(keys) for keys in columns]
@@ -66,15 +73,38 @@ def _holds_lines(path: Path, encoding: str) -> bool:
         return next(lines, None) is not None
 
 
-def _line_records(path: Path, lines: Iterable[str]) -> Iterator[Record]:
-    for number, line in enumerate(lines, 1):
+def _line_batches(path: Path, encoding: str, columns: list[tuple[str, ...]]) -> Iterator[Batch]:
+    """msgspec skips the fields that are not wanted. What it refuses, such as NaN, goes to the slower ``json``."""
+    names = {keys[0]: f"field_{number}" for number, keys in enumerate(columns)}
+    fields = [(name, msgspec.Raw if key == INVERTED_ABSTRACT else Any, None) for key, name in names.items()]
+    record_type = msgspec.defstruct("Record", fields, rename={name: key for key, name in names.items()}, gc=False)
+    decoder = msgspec.json.Decoder(record_type, float_hook=str)
+
+    def column(records: list[Any], keys: tuple[str, ...]) -> pa.Array:
+        values = list(map(attrgetter(names[keys[0]]), records))
+        if keys[0] == INVERTED_ABSTRACT:
+            return pa.array([raw and bytes(raw) for raw in values], pa.string())
+        return to_arrow([_field(value, keys[1:]) for value in values] if keys[1:] else values)
+
+    for number, block in read_blocks(path, encoding):
+        with suppress(msgspec.DecodeError):
+            records = decoder.decode_lines(block)
+            batch = [column(records, keys) for keys in columns]
+            if not all(values.null_count for values in batch):  # or else a line may be a page of records
+                yield batch
+                continue
+        yield from _batches(_line_records(path, io.StringIO(block, newline=""), number), columns)
+
+
+def _line_records(path: Path, lines: Iterable[str], first_line: int) -> Iterator[Record]:
+    for number, line in enumerate(lines, first_line):
         for document in _documents(path, line, number):
             yield from _records(path, document)
 
 
 def _documents(path: Path, text: str, first_line: int = 1) -> Iterator[Any]:
     position = 0
-    while start := re.compile(r"\S").search(text, position):
+    while start := _NOT_SPACE.search(text, position):
         try:
             document, position = _DECODER.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
@@ -107,9 +137,10 @@ def _columns(records: Iterable[Record]) -> list[tuple[str, ...]]:
 
 
 def _batches(records: Iterable[Record], columns: list[tuple[str, ...]]) -> Iterator[Batch]:
-    def field(value: Any, keys: tuple[str, ...]) -> Any:
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+    return batch_rows([_field(record, keys) for keys in columns] for record in records)
 
-    return batch_rows([field(record, keys) for keys in columns] for record in records)
+
+def _field(value: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

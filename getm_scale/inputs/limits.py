@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import psutil
+import torch
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.table import Table
+from getm_scale.memory import free_bytes
 
 # Peak bytes of memory while reading.
 BYTES_PER_NODE = 200
@@ -21,7 +22,7 @@ def check_table_fits(table: Table, bytes_per_row: float) -> None:
 
 
 def check_memory(name: str, needed: float, remedy: str) -> None:
-    free = psutil.virtual_memory().available
+    free = free_bytes(torch.device("cpu"))
     if needed > free:
         raise InputError(
             f"{name}: reading it needs about {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free: {remedy}"

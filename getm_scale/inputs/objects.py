@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ import torch
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.columns import Header
-from getm_scale.inputs.table import Network, Table, arrow_table, columns_table
+from getm_scale.inputs.ids import UNKNOWN, IdIndex
+from getm_scale.inputs.table import Network, Table, arrow_table, as_text, columns_table, to_arrow
 
 _FEATURE_NAMES = ("x", "feat", "features", "counts")
 
@@ -90,34 +92,32 @@ def node_table(name: str, ids: Any, attributes: Mapping[str, Any]) -> Table:
     return columns_table(name, {"id": ids} | {key: values for key, values in attributes.items() if key != "id"})
 
 
-def _pairs(links: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
-    source, target = np.array(list(links), np.int64).reshape(-1, 2).T
-    return source, target
-
-
 def listed_network(
-    name: str, ids: list[Any], attributes: Sequence[Mapping[Any, Any]], pairs: Iterable[tuple[Any, Any]]
+    name: str, ids: list[Any], attributes: Sequence[Mapping[Any, Any]], sources: pa.Array, targets: pa.Array
 ) -> Network:
-    """A network from its nodes' ids, their attributes, and links as pairs of ids."""
-    rows = {node_id: row for row, node_id in enumerate(ids)}
-    unlisted: dict[Any, int] = {}
-    ends = _pairs(
-        [rows[end] if end in rows else unlisted.setdefault(end, len(ids) + len(unlisted)) for end in pair]
-        for pair in pairs
-    )
-    return Network(node_table(name, ids, _attribute_columns(attributes)), ends, list(map(str, unlisted)))
+    """A network from its nodes' ids, their attributes, and the ids at the two ends of its links."""
+    index, ends = IdIndex(as_text(to_arrow(ids))), []
+    unlisted: list[str] = []
+    for side in (sources, targets):
+        ends.append(rows := index.rows(side))
+        strangers = as_text(side.filter(rows == UNKNOWN)).to_pylist()
+        rows[rows == UNKNOWN] = len(ids) + len(unlisted) + np.arange(len(strangers))
+        unlisted += strangers
+    return Network(node_table(name, ids, _attribute_columns(attributes)), (ends[0], ends[1]), unlisted)
 
 
 def _from_networkx(name: str, graph: Any) -> Network:
-    network = listed_network(name, list(graph), list(graph.nodes.values()), graph.edges())
-    return replace(network, has_weights=any(weight is not None for *_, weight in graph.edges(data="weight")))
+    flat = list(chain.from_iterable(graph.edges(data="weight")))
+    network = listed_network(name, list(graph), list(graph.nodes.values()), to_arrow(flat[::3]), to_arrow(flat[1::3]))
+    return replace(network, has_weights=any(weight is not None for weight in flat[2::3]))
 
 
 def _from_igraph(name: str, graph: Any) -> Network:
     attributes = {key: graph.vs[key] for key in graph.vs.attributes()}
     ids = attributes.get("name") or attributes.get("id")
     nodes = node_table(name, ids or np.arange(graph.vcount()), attributes)
-    return Network(nodes, _pairs(graph.get_edgelist()), has_ids=bool(ids), has_weights=graph.is_weighted())
+    ends = np.fromiter(chain.from_iterable(graph.get_edgelist()), np.int64, 2 * graph.ecount())
+    return Network(nodes, (ends[::2], ends[1::2]), has_ids=bool(ids), has_weights=graph.is_weighted())
 
 
 def _from_pyg(name: str, data: Any) -> Network:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
+import msgspec
 
 from getm_scale.errors import InputError
-from getm_scale.inputs.table import Batch, Table
+from getm_scale.inputs.table import Batch, Table, to_arrow
 
 INVERTED_ABSTRACT = "abstract_inverted_index"
 
@@ -25,9 +25,7 @@ def with_plain_abstracts(table: Table) -> Table:
         positions = [position if position < len(table.columns) else inverted for position in positions]
         for batch in table.batches(positions):
             yield [
-                pa.array([_abstract(table, index) for index in column.to_pylist()], pa.string())
-                if at == inverted
-                else column
+                to_arrow([_abstract(table, index) for index in column.to_pylist()]) if at == inverted else column
                 for at, column in zip(positions, batch, strict=True)
             ]
 
@@ -36,8 +34,15 @@ def with_plain_abstracts(table: Table) -> Table:
 
 def _abstract(table: Table, index: Any) -> str:
     try:
-        words = dict((json.loads(index or "null") if isinstance(index, str) else index) or {})
-        placed = sorted((int(position), word) for word, positions in words.items() for position in positions or ())
+        words = _decoded(index or "null") if isinstance(index, str) else index
+        placed = {position: word for word, positions in dict(words or {}).items() for position in positions or ()}
+        return " ".join([placed[position] for position in sorted(placed, key=int)])
     except (ValueError, TypeError) as error:
         raise InputError(f"{table.name}: {str(index)[:40]!r} in {INVERTED_ABSTRACT} is no inverted index") from error
-    return " ".join(word for _, word in placed)
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # some abstracts hold half of a surrogate pair
+        return json.loads(text)

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from getm_scale.errors import InputError
 from getm_scale.inputs.columns import Header, plain
 from getm_scale.inputs.delimited import open_delimited
-from getm_scale.inputs.graph_files import open_graphml, open_linqs, open_npz
+from getm_scale.inputs.graph_files import open_linqs, open_npz
+from getm_scale.inputs.graphml import open_graphml
 from getm_scale.inputs.json_files import open_json
 from getm_scale.inputs.objects import open_object
 from getm_scale.inputs.openalex import with_plain_abstracts
@@ -21,7 +22,7 @@ from getm_scale.inputs.table import Batch, Network, Table, rows_per_batch
 from getm_scale.inputs.workbooks import open_workbook
 
 _UNSUPPORTED = {
-    **dict.fromkeys([".xls", ".ods", ".numbers"], "save the sheet as xlsx or CSV"),
+    ".numbers": "save the sheet as xlsx or CSV",
     **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".xz"], "unpack it first"),
     **dict.fromkeys([".pkl", ".pickle", ".pt"], "pickles are unsafe, so load it in Python and pass the object"),
     **dict.fromkeys([".gml", ".gexf", ".net"], "save the graph as GraphML"),
@@ -50,7 +51,7 @@ def _open_file(path: Path, role: str, header: Header, encoding: str) -> Table | 
         suffix = format_suffix(path)
         if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
             return _open_parquet(path)
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
             return open_workbook(path, header)
         if suffix == ".npz":
             return open_npz(path, role)

@@ -7,16 +7,18 @@ import csv
 import io
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
-from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from getm_scale.errors import GetmError, InputError
 
+BATCH_BYTES = 4 << 20
 MAX_RECORD_BYTES = 16 << 20  # one row of a CSV file, or one line of any text file
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _DAMAGE = (
@@ -28,7 +30,7 @@ _DAMAGE = (
     csv.Error,
     zipfile.BadZipFile,
     zlib.error,
-    ParseError,
+    ExpatError,
 )
 
 
@@ -73,32 +75,62 @@ def open_bytes(path: Path) -> pa.NativeFile:
 
 def open_text(path: Path, encoding: str) -> TextIO:
     """Text with its line ends as they are and without a byte-order mark."""
-    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
-
-
-def is_utf8(encoding: str) -> bool:
     try:
-        return codecs.lookup(encoding).name.startswith("utf-8")
+        is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
     except LookupError as error:
         raise InputError(f"--encoding {encoding}: no such encoding; try utf-8, cp1252 or utf-16") from error
+    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8 else encoding, newline="")
 
 
-def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
-    """The lines of a file, with their ends. A line past the limit is refused before it fills the memory."""
+class Lines:
+    """A text's lines, singly or in blocks. A line past the limit is refused before it fills the memory."""
+
+    def __init__(self, path: Path, text: TextIO) -> None:
+        self.path, self.text, self.n_read = path, text, 0
+
+    def line(self) -> str:
+        """The next line with its end, or nothing at the end of the file."""
+        line = self.text.readline(MAX_RECORD_BYTES + 1)
+        self.n_read += bool(line)
+        if len(line) > MAX_RECORD_BYTES:
+            raise InputError(
+                f"{self.path}: line {self.n_read:,} is past the limit of {MAX_RECORD_BYTES >> 20} MB: shorten it"
+            )
+        return line
+
+    def block(self) -> str:
+        """About ``BATCH_BYTES`` of whole lines."""
+        block = self.text.read(BATCH_BYTES)
+        self.n_read += block.count("\n") or block.count("\r")
+        return block + self.line()
+
+
+@contextmanager
+def open_lines(path: Path, encoding: str, n_skipped: int = 0) -> Iterator[Lines]:
     with open_text(path, encoding) as text:
-        for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_BYTES + 1), ""), 1):
-            if len(line) > MAX_RECORD_BYTES:
-                raise InputError(
-                    f"{path}: line {number:,} is past the limit of {MAX_RECORD_BYTES >> 20} MB: shorten it"
-                )
-            yield line
+        lines = Lines(path, text)
+        for _ in range(n_skipped):
+            lines.line()
+        yield lines
+
+
+def read_blocks(path: Path, encoding: str, n_skipped: int = 0) -> Iterator[tuple[int, str]]:
+    """Blocks of whole lines, each with the number of its first."""
+    with open_lines(path, encoding, n_skipped) as lines:
+        while (numbered := (lines.n_read + 1, lines.block()))[1]:
+            yield numbered
+
+
+def split_lines(block: str) -> pa.Array:
+    """The lines without the space around them. Empty ones stay, so that the others keep their numbers."""
+    return pc.ascii_trim_whitespace(pc.split_pattern(pa.array([block]), "\n" if "\n" in block else "\r").flatten())
 
 
 def first_lines(path: Path, encoding: str) -> list[str]:
     """Enough of a file to tell its layout."""
     sample, n_characters = [], 0
-    with closing(read_lines(path, encoding)) as lines:
-        for line in lines:
+    with open_lines(path, encoding) as lines:
+        for line in iter(lines.line, ""):
             sample.append(line)
             n_characters += len(line)
             if len(sample) >= 1000 or n_characters > 4 << 20:

@@ -15,11 +15,10 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from getm_scale.errors import InputError
-from getm_scale.inputs.streams import reading
+from getm_scale.inputs.streams import BATCH_BYTES, reading
 
 Batch = list[pa.Array]  # some rows of the chosen columns
 
-BATCH_BYTES = 4 << 20
 _FIRST_BATCH_ROWS = 256
 
 
@@ -96,9 +95,11 @@ def to_arrow(values: Any) -> pa.Array:
         return values
     holds_objects = isinstance(values, list) or values.dtype == object
     kinds = set(map(type, values)) - {type(None)} if holds_objects else set()
-    if len(kinds) < 2 and not kinds & {tuple, dict, list, set, np.ndarray}:
+    if len(kinds) < 2 and not kinds & {tuple, dict, set, np.ndarray}:
         try:
-            return pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            if list not in kinds or array.type.value_type in (pa.string(), pa.int64()):
+                return array
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass
     if kinds & {list, set, np.ndarray}:
@@ -133,7 +134,8 @@ def as_text(column: pa.Array) -> pa.Array:
         return pa.array(map(cell_text, column.to_pylist()), pa.string()).fill_null("")
     if pa.types.is_nested(column.type):
         raise pa.ArrowTypeError(f"a column holds {str(column.type)[:60]} where text or numbers are needed")
-    text = column.cast(pa.string()).fill_null("")
+    # A slice is copied first. Cast in place it keeps its large offsets, from which ascii_lower makes an invalid array.
+    text = pa.concat_arrays([column]).cast(pa.string()).fill_null("")
     text.validate(full=True)  # Parquet readers do not check UTF-8, and the tokeniser relies on it
     return text
 

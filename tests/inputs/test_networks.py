@@ -119,9 +119,11 @@ def test_graphml_and_node_link_json(tmp_path, write, contents):
 def test_graphml_defaults_and_unknown_ids(write, contents):
     path = write(
         "graph.graphml",
-        """<graphml><key id="d" for="node" attr.name="Text"><default>pear</default></key><graph>
+        """<graphml><key id="d" for="node" attr.name="Text"><default>pear</default></key>
+        <key id="g" for="graph" attr.name="Text"><default>fig</default></key><graph>
         <edge source="a" target="b"/><edge source="a" target="gone"/>
-        <node id="a"/><node id="b"><data key="d">red &amp; red</data></node></graph></graphml>""",
+        <node id="a"/><node id="b"><data key="d">red &amp; <i>red</i></data></node><data key="g">plum</data>
+        </graph></graphml>""",
     )
     graph = read_graph(path)
     assert contents(graph) == (["a", "b"], {("a", "b")}, [{"pear": 1}, {"red": 2}])

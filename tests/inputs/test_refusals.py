@@ -2,13 +2,12 @@
 
 import gzip
 import io
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from getm_scale.inputs import delimited, limits, nodes, read_graph, streams
+from getm_scale.inputs import limits, nodes, read_graph, streams
 
 NODES = 'id,text\n1,red apple\n2,"green, pear"\n3,café plum\n'
 EDGES = "source,target\n1,2\n2,3\n"
@@ -42,7 +41,7 @@ BROKEN = {
     "cut.graphml": ('<graphml><graph><node id="1"/>', "cut short"),
     "cut.npz": (b"PK\x03\x04abc", "cut short"),
     "cut.content": ("a\t0\t1\tx\nb\t1", "line 2"),
-    "old.xls": (b"\xd0\xcf\x11\xe0", "save the sheet as xlsx"),
+    "sheet.numbers": (b"PK", "save the sheet as xlsx"),
     "graph.pkl": (b"\x80\x04", "pickles are unsafe"),
 }
 
@@ -64,7 +63,7 @@ def test_broken_edges(tmp_path, write, refusal):
 
 
 def test_lines_past_the_limit(write, refusal, monkeypatch):
-    monkeypatch.setattr(delimited, "BATCH_BYTES", 64)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 64)
     path = write("nodes.csv", "id,text\n1,red\n2," + "pear " * 500 + "\n")
     assert read_graph(path).counts.values.tolist() == [1, 500]
     monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 1000)
@@ -72,7 +71,7 @@ def test_lines_past_the_limit(write, refusal, monkeypatch):
 
 
 def test_too_large_is_refused_before_any_text_is_split(write, refusal, monkeypatch):
-    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=100))
+    monkeypatch.setattr(limits, "free_bytes", lambda device: 100)
     monkeypatch.setattr(nodes, "split_words", lambda texts: pytest.fail("the work began"))
     message = refusal(write("nodes.csv", NODES))
     assert "needs about" in message and "GB is free" in message and "fewer" in message

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from getm_scale.inputs import delimited, nodes, read_graph
+from getm_scale.inputs import nodes, read_graph, streams, table
 
 NODES = 'id,text\n1,red apple\n2,"green, pear"\n3,café plum\n'
 EDGES = "source,target\n1,2\n2,3\n"
@@ -142,10 +142,10 @@ def test_usual_names_and_no_other_column(write, contents):
     "cells", [("2|3", ""), ("2; 3", " "), ("[2, 3]", "[]"), ("['2', '3']", "[]"), ("2 3", ""), ([2, 3], None)]
 )
 def test_links_in_a_list_column(contents, cells):
-    table = pa.table({"id": [1, 2, 3], "text": ["aa"] * 3, "References": [cells[0], cells[1], cells[1]]})
-    graph = read_graph(table)
+    papers = pa.table({"id": [1, 2, 3], "text": ["aa"] * 3, "References": [cells[0], cells[1], cells[1]]})
+    graph = read_graph(papers)
     assert contents(graph)[1] == {("1", "2"), ("1", "3")} and graph.summary == {}
-    assert read_graph(table.rename_columns(["id", "text", "friends"]), links="friends").n_links == 2
+    assert read_graph(papers.rename_columns(["id", "text", "friends"]), links="friends").n_links == 2
 
 
 @pytest.mark.parametrize("form", ["lines", "page", "snapshot", "frame"])
@@ -250,12 +250,30 @@ def test_json_numbers_keep_their_digits(write):
     assert read_graph(path).ids.to_pylist() == ["12345678901234567891", "1e5", "x"]
 
 
+def test_json_lines_that_only_the_slower_parser_takes(write, contents, monkeypatch, refusal):
+    monkeypatch.setattr(streams, "BATCH_BYTES", 1)
+    lines = [
+        '{"id": 1, "text": "red apple", "score": NaN}',
+        '{"results": [{"id": 2, "text": "green\\tpear"}]}',
+        '{"id": 3, "text": "café\tplum"}',
+    ]
+    assert contents(read_graph(write("nodes.jsonl", "\n".join(lines)), write("edges.csv", EDGES))) == CLEAN
+    assert "line 1,004 is not valid" in refusal(write("nodes.jsonl", "\n".join([*lines, *lines[:1] * 1000, "{"])))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_a_table_of_many_batches(contents, monkeypatch, kind):
+    monkeypatch.setattr(table, "BATCH_BYTES", 16)
+    papers = {"id": pa.array(CLEAN[0], kind), "text": pa.array(["Red apple", "green, Pear", "café plum"], kind)}
+    assert contents(read_graph(pa.table(papers), [(1, 2), (2, 3)])) == CLEAN
+
+
 @pytest.mark.parametrize("big", [3, 10**12, 2**63 - 1])
 @pytest.mark.parametrize("kinds", [(int, str), (str, int), (int, int)])
 def test_integer_ids_match_text_ids(contents, kinds, big):
     as_node, as_end = kinds
-    table = {"id": [as_node(big), as_node(0), as_node(2)], "text": ["aa"] * 3}
-    graph = read_graph(table, {"source": [as_end(0), as_end(1)], "target": [as_end(big), as_end(2)]})
+    papers = {"id": [as_node(big), as_node(0), as_node(2)], "text": ["aa"] * 3}
+    graph = read_graph(papers, {"source": [as_end(0), as_end(1)], "target": [as_end(big), as_end(2)]})
     assert contents(graph)[1] == {("0", str(big))}
     assert graph.summary == {"links_to_unknown_ids": 1}
 
@@ -310,7 +328,7 @@ def test_stray_quotes(write, contents, refusal):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_tables_survive_a_csv_round_trip(write, contents, monkeypatch, seed):
     """Small blocks, so that rows straddle them and the careful parser takes over in the middle of a file."""
-    monkeypatch.setattr(delimited, "BATCH_BYTES", 512)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 512)
     monkeypatch.setattr(nodes, "MAX_CHUNK_TEXTS", 7)
     monkeypatch.setattr("getm_scale.inputs.ids._FEW_IDS", 0)
     rng = random.Random(seed)

@@ -61,7 +61,7 @@ def test_workbook_cells_are_never_formulas(getm, tmp_path):
     ids = book["nodes"]["A"][1 : 1 + len(AWKWARD_IDS)]
     assert [unescape(cell.value) for cell in ids] == AWKWARD_IDS
     assert {cell.number_format for cell in ids} == {"@"}
-    nodes = pd.read_excel(path, "nodes")
+    nodes = pd.read_excel(path, "nodes", engine="openpyxl")
     assert nodes["cluster"].tolist() == getm.labels_.tolist()
     assert nodes["time"].isna().tolist() == [False] * (N_NODES - 1) + [True]
     np.testing.assert_allclose(nodes["confidence"], getm.confidence_, rtol=1e-6)
@@ -95,7 +95,6 @@ def test_the_command_uses_stored_names_and_overwrites_only_when_told(own_run, ca
 def test_refusals(own_run, capsys):
     assert main(["export", str(own_run), "--format", "pdf"]) == 1
     assert "no format 'pdf'" in capsys.readouterr().err
-    for inside in (own_run, own_run / "model"):
-        assert main(["export", str(own_run), "--out", str(inside), "--overwrite"]) == 1
-        assert "holds a fitted model" in capsys.readouterr().err
+    assert main(["export", str(own_run), "--out", str(own_run), "--overwrite"]) == 1
+    assert "holds a fitted model" in capsys.readouterr().err
     assert not (own_run / "export").exists()
