@@ -23,8 +23,7 @@ import samples
 from harness import run_process, run_tables, show
 from samples import Sample
 
-from getm_scale import GETM, VGraph, load, open_graph, plots, prepare_graph, read_graph
-from getm_scale.evaluation import evaluate
+from getm_scale import GETM, VGraph, evaluate, load, open_graph, plots, prepare_graph, read_graph
 from getm_scale.exports.exporting import WRITERS, export
 from getm_scale.inputs import read_communities, read_word_vectors
 from getm_scale.report import write_report

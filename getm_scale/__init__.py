@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from getm_scale.csr import Csr
+    from getm_scale.estimators.evaluation import evaluate
     from getm_scale.estimators.getm import GETM
     from getm_scale.estimators.loading import load
     from getm_scale.estimators.vgraph import VGraph
@@ -19,6 +20,7 @@ __all__ = [
     "DSGCNLayer",
     "Graph",
     "VGraph",
+    "evaluate",
     "load",
     "normalised_adjacency",
     "open_graph",
@@ -33,6 +35,7 @@ _HOMES = {
     "GETM": "estimators.getm",
     "Graph": "graph",
     "VGraph": "estimators.vgraph",
+    "evaluate": "estimators.evaluation",
     "load": "estimators.loading",
     "normalised_adjacency": "models.adjacency",
     "open_graph": "inputs",

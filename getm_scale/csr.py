@@ -69,15 +69,12 @@ class Csr:
         values = None if self.values is None else self.values.to(device)
         return Csr(self.indptr.to(device), self.indices.to(device), self.n_columns, values)
 
-    def row_range(self, start: int, stop: int) -> Csr:
+    def __getitem__(self, rows: slice) -> Csr:
         """Rows ``start:stop``, sharing this matrix's entries."""
-        indptr = self.indptr[start : stop + 1]
+        indptr = self.indptr[rows.start : rows.stop + 1]
         entries = slice(int(indptr[0]), int(indptr[-1]))
         values = None if self.values is None else self.values[entries]
         return Csr(indptr - indptr[0], self.indices[entries], self.n_columns, values)
-
-    def __getitem__(self, rows: slice) -> Csr:
-        return self.row_range(rows.start, rows.stop)
 
     def take_rows(self, rows: Tensor) -> Csr:
         """A copy of the given rows, in the given order."""

@@ -7,17 +7,17 @@ import torch
 
 from getm_scale import GETM, VGraph, normalised_adjacency, ranks, simulate
 from getm_scale.errors import InputError
-from getm_scale.getm_options import GetmOptions
 from getm_scale.models.encoders import EncoderInputs
 from getm_scale.models.features import N_CHANNELS, TextChannels
 from getm_scale.models.getm import GetmModule
 from getm_scale.models.mixture import GaussianMixture
 from getm_scale.models.vgraph import VGraphModel
+from getm_scale.options.getm import GetmOptions
+from getm_scale.options.vgraph import VGraphOptions
 from getm_scale.training import loop
 from getm_scale.training.evidence import NodeEvidence
 from getm_scale.training.getm_fit import GetmFit, model_shape
 from getm_scale.training.vgraph import VGraphTask
-from getm_scale.vgraph_options import VGraphOptions
 
 N_NODES = 601
 

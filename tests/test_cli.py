@@ -13,7 +13,7 @@ import pytest
 
 from getm_scale import simulate
 from getm_scale.cli import main
-from getm_scale.results import Results
+from getm_scale.results.record import Results
 from getm_scale.training import checkpoints, loop
 
 AWKWARD_IDS = ["007", "7", "NA", "1e5", "9223372036854775807", "=1+1", 'say "hi", <b>', " x\ny"]

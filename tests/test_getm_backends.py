@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from getm_scale import GETM, load, ops, simulate
-from getm_scale.getm_options import GetmOptions
+from getm_scale.options.getm import GetmOptions
 from getm_scale.training.batches import FeatureDropout
 from getm_scale.training.evidence import NodeEvidence
 from getm_scale.training.getm_fit import GetmFit

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from getm_scale import GETM, scores, simulate
-from getm_scale.getm_options import GetmOptions
 from getm_scale.held_out import Split
+from getm_scale.options.getm import GetmOptions
 from getm_scale.training import recipes
 from getm_scale.training.batches import all_pairs
 from getm_scale.training.getm_fit import GetmFit

@@ -185,7 +185,7 @@ def test_rows_past_two_to_the_31_entries_are_read(tmp_path):
         return (
             vars(graph.counts.take_rows(rows)),
             vars(graph.links.take_rows(rows)),
-            ops.spmm(graph.counts.row_range(1, 50), words),
+            ops.spmm(graph.counts[1:50], words),
             sample_edges(graph.links, rows, 2, torch.Generator().manual_seed(0)),
         )
 

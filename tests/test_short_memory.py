@@ -9,7 +9,7 @@ from getm_scale import GETM, VGraph, memory, ops, scratch, simulate
 from getm_scale.cli import main
 from getm_scale.errors import InputError
 from getm_scale.estimators import base
-from getm_scale.getm_options import GetmOptions
+from getm_scale.options.getm import GetmOptions
 from getm_scale.training import getm_fit, streaming
 from getm_scale.training.batches import FeatureDropout
 from getm_scale.training.evidence import NodeEvidence

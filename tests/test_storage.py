@@ -11,7 +11,7 @@ import pytest
 from getm_scale import GETM, VGraph, load, simulate
 from getm_scale.errors import InputError
 from getm_scale.folders import MANIFEST, publishing
-from getm_scale.results import write_csv
+from getm_scale.results.record import write_csv
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
 

@@ -10,11 +10,11 @@ from getm_scale import ops, scores
 from getm_scale.csr import Csr
 from getm_scale.models.vgraph import VGraphModel
 from getm_scale.ops import communities
+from getm_scale.options.vgraph import VGraphOptions
 from getm_scale.reference.vgraph import DenseVGraph
 from getm_scale.training.loop import train
 from getm_scale.training.vgraph import VGraphTask
 from getm_scale.training.vgraph_start import LEAST_GAIN, move_cores
-from getm_scale.vgraph_options import VGraphOptions
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

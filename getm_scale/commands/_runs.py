@@ -13,7 +13,7 @@ from getm_scale.commands._inputs import add_input_arguments, graph_from_argument
 from getm_scale.errors import InputError
 from getm_scale.folders import RUN, check_destination, publishing
 from getm_scale.launch import TIMEOUT_SECONDS, own_rank
-from getm_scale.options import Options
+from getm_scale.options.base import Options
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator
@@ -76,7 +76,7 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
     from getm_scale import ranks, scratch
     from getm_scale.progress import logged_stages, stage
     from getm_scale.report import REPORT_FILE, write_report
-    from getm_scale.summary import describe_stages, summarise
+    from getm_scale.results.summary import describe_stages, summarise
 
     estimator.check_options()
     if args.scratch and not (args.scratch.is_dir() and scratch.disk_folder(args.scratch)):

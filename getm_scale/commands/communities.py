@@ -3,7 +3,7 @@
 import argparse
 
 from getm_scale.commands._runs import add_run_arguments, fit_and_publish, options_from
-from getm_scale.vgraph_options import VGraphOptions
+from getm_scale.options.vgraph import VGraphOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from getm_scale.errors import InputError
+    from getm_scale.estimators.evaluation import evaluate
     from getm_scale.estimators.loading import load
-    from getm_scale.evaluation import evaluate
 
     model, graph = load(args.run), None
     if args.nodes or args.edges or args.graph:

@@ -3,7 +3,7 @@
 import argparse
 
 from getm_scale.commands._runs import add_run_arguments, fit_and_publish, options_from
-from getm_scale.getm_options import GetmOptions
+from getm_scale.options.getm import GetmOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     from getm_scale.estimators.loading import load
     from getm_scale.estimators.vgraph import VGraph
     from getm_scale.progress import logged_stages
-    from getm_scale.summary import describe_input, describe_scores
+    from getm_scale.results.summary import describe_input, describe_scores
 
     check_destination(args.out, args.overwrite)
     model = load(args.run, results=False, device=args.device)

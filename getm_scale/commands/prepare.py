@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from getm_scale.inputs import prepare_graph
     from getm_scale.progress import logged_stages
-    from getm_scale.summary import describe_input
+    from getm_scale.results.summary import describe_input
 
     options = reading_options(args)
     if args.words_of:

@@ -22,11 +22,11 @@ from getm_scale.errors import InputError
 from getm_scale.folders import RUN, publishing
 from getm_scale.graph import Graph
 from getm_scale.inputs import as_graph
-from getm_scale.legend import NAMES_FILE, Names
 from getm_scale.memory import free_bytes
-from getm_scale.options import Options
+from getm_scale.options.base import Options
 from getm_scale.progress import logged_stages, stage
-from getm_scale.results import Results
+from getm_scale.results.legend import NAMES_FILE, Names
+from getm_scale.results.record import Results
 from getm_scale.storage import checksum, digest, read_json, read_tensors, write_json, write_tensors
 from getm_scale.training.checkpoints import Checkpoints
 
@@ -170,7 +170,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
 
     def _html_repr(self) -> str:
         """What scikit-learn shows in a notebook: its diagram until there are results to summarise."""
-        from getm_scale.notebook import summary_html  # only notebooks need to wait for jinja2
+        from getm_scale.results.notebook import summary_html  # only notebooks need to wait for jinja2
 
         if not hasattr(self, "results_"):
             return super()._html_repr()

@@ -13,19 +13,19 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from getm_scale import inputs, ranks, scores
-from getm_scale.describe import describe_clusters
 from getm_scale.errors import InputError
 from getm_scale.estimators.base import HOST, Found, GraphEstimator, collect_results, fits_on, sort_by_id
-from getm_scale.getm_options import GetmOptions
 from getm_scale.graph import Graph
 from getm_scale.held_out import Split
 from getm_scale.models.adjacency import normalised_adjacency
 from getm_scale.models.encoders import EncoderInputs, Posterior, TiedEncoder
 from getm_scale.models.getm import GetmModule, Shape
+from getm_scale.options.getm import GetmOptions
 from getm_scale.progress import logged_stages, stage
-from getm_scale.results import Results
+from getm_scale.results.clusters import describe_clusters
+from getm_scale.results.record import Results
+from getm_scale.results.topics import describe_topics, topic_mixes
 from getm_scale.tallies import cluster_means
-from getm_scale.topics import describe_topics, topic_mixes
 from getm_scale.training.batches import relative_degrees
 from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.choose_k import candidate_counts, choose_k

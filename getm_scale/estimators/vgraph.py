@@ -15,19 +15,19 @@ import torch
 from torch import Tensor
 
 from getm_scale import scores
-from getm_scale.describe import describe_clusters
 from getm_scale.errors import InputError
 from getm_scale.estimators.base import Found, GraphEstimator
 from getm_scale.graph import Graph
 from getm_scale.inputs import read_communities
 from getm_scale.models.vgraph import VGraphModel
 from getm_scale.ops.communities import level_sizes
+from getm_scale.options.vgraph import VGraphOptions
 from getm_scale.progress import stage
+from getm_scale.results.clusters import describe_clusters
 from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.loop import seeded_generator, train
 from getm_scale.training.vgraph import VGraphTask
 from getm_scale.training.vgraph_start import starting_paths
-from getm_scale.vgraph_options import VGraphOptions
 
 
 class VGraph(VGraphOptions, GraphEstimator):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from getm_scale.exports.tables import named_nodes, named_tables
-from getm_scale.results import write_csv
+from getm_scale.results.record import write_csv
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

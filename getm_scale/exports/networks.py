@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from getm_scale.exports.markup import columns_of, escaped, is_text, joined, optional, write_rows
 from getm_scale.exports.tables import named_nodes
-from getm_scale.legend import NO_CLUSTER_COLOUR, named_clusters, named_topics
 from getm_scale.report.layout import map_positions
+from getm_scale.results.legend import NO_CLUSTER_COLOUR, named_clusters, named_topics
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

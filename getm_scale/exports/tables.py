@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from getm_scale.legend import named_clusters, named_topics
+from getm_scale.results.legend import named_clusters, named_topics
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

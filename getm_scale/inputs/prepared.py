@@ -101,7 +101,7 @@ def _write_matrix(stem: Path, matrix: Csr, order: Tensor | None, is_square: bool
         new_numbers = order.argsort() if is_square else None
 
     def chunk(rows: tuple[int, int]) -> Csr:
-        part = matrix.row_range(*rows) if order is None else matrix.take_rows(order[slice(*rows)])
+        part = matrix[slice(*rows)] if order is None else matrix.take_rows(order[slice(*rows)])
         if new_numbers is None:
             return part
         keys = np.sort((part.entry_rows().long() << 32 | new_numbers[part.indices]).numpy())

@@ -69,7 +69,7 @@ class TiedEncoder(nn.Module):
             hidden[rows] = self._hidden(inputs.features[rows])
         ranks.complete(hidden)
         for rows in chunks:
-            adjacency = inputs.adjacency.row_range(rows.start, rows.stop)
+            adjacency = inputs.adjacency[rows]
             out.means[rows], out.log_variances[rows] = self._posterior(
                 self.second.propagate(adjacency, hidden, rows.start)
             )
@@ -128,9 +128,7 @@ class PaperEncoder(nn.Module):
         assert inputs.similarity is not None
         hidden = ops.spmm(inputs.similarity, self.first).relu_()
         for rows in _chunks(inputs.adjacency):
-            output = ops.masked_product(
-                inputs.adjacency.row_range(rows.start, rows.stop), hidden[rows], hidden, self.second
-            )
+            output = ops.masked_product(inputs.adjacency[rows], hidden[rows], hidden, self.second)
             out.means[rows], out.log_variances[rows] = output[:, :-1], output[:, -1]
 
 

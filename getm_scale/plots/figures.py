@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from getm_scale.legend import NO_CLUSTER_COLOUR, NO_CLUSTER_NAME, named_clusters
+from getm_scale.results.legend import NO_CLUSTER_COLOUR, NO_CLUSTER_NAME, named_clusters
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

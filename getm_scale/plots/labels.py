@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from getm_scale.errors import InputError
-from getm_scale.legend import TOPIC_COLOURS, colours_from
 from getm_scale.plots.figures import MOST_CLUSTERS, cluster_legend, literal, new_figure
 from getm_scale.report import tallies
 from getm_scale.report.sampling import largest
+from getm_scale.results.legend import TOPIC_COLOURS, colours_from
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

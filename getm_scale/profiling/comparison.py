@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from getm_scale.csr import Csr
-from getm_scale.getm_options import GetmOptions
 from getm_scale.graph import Graph
 from getm_scale.models.adjacency import document_similarity, normalised_adjacency
 from getm_scale.models.encoders import EncoderInputs
+from getm_scale.options.getm import GetmOptions
 from getm_scale.reference.getm import DenseDefaultGetm, DensePaperGetm
 from getm_scale.training.getm_fit import GetmFit
 from getm_scale.training.getm_task import GetmTask, Problem

@@ -10,8 +10,8 @@ import torch
 
 from getm_scale import simulate
 from getm_scale.csr import Csr
-from getm_scale.estimators.base import free_bytes
 from getm_scale.graph import Graph
+from getm_scale.memory import free_bytes
 from getm_scale.profiling.comparison import DenseTask, dense_bytes, epoch_of, plain_task
 from getm_scale.profiling.measure import best_seconds, peak_bytes
 

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from getm_scale.legend import NO_CLUSTER_COLOUR, NO_CLUSTER_NAME, named_clusters, named_topics, topic_mixes
 from getm_scale.report import tallies
 from getm_scale.report.curves import run_curves
 from getm_scale.report.layout import map_positions
 from getm_scale.report.periods import split_into_periods
 from getm_scale.report.sampling import largest, stratified_sample
-from getm_scale.results import Results
-from getm_scale.summary import SCORES
+from getm_scale.results.legend import NO_CLUSTER_COLOUR, NO_CLUSTER_NAME, named_clusters, named_topics, topic_mixes
+from getm_scale.results.record import Results
+from getm_scale.results.summary import SCORES
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from getm_scale.results import Results
+from getm_scale.results.record import Results
 
 TRAINING_TERMS = {
     "graph": "Graph loss",

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from getm_scale.report.sampling import largest
-from getm_scale.results import Results
+from getm_scale.results.record import Results
 
 MOST_LABELS = 50
 CHUNK_ROWS = 1 << 13
@@ -55,7 +55,7 @@ def _entries_of_pairs(results: Results, pair_of: np.ndarray) -> tuple[np.ndarray
     groups = (results.nodes["cluster"].to_numpy() + 1).astype(np.min_scalar_type(len(pair_of)))  # to stay in cache
     owners, pairs = [], []
     for start in range(0, len(groups), CHUNK_ROWS):
-        links = results.links.row_range(start, start + CHUNK_ROWS)
+        links = results.links[start : start + CHUNK_ROWS]
         indptr = links.indptr.numpy()
         cells = np.repeat(groups[start : start + CHUNK_ROWS].astype(np.intp) * len(pair_of), np.diff(indptr))
         cells += groups.take(links.indices.numpy())

@@ -11,8 +11,8 @@ import jinja2
 
 from getm_scale.errors import InputError
 from getm_scale.folders import MANIFEST, our_files, replacing
-from getm_scale.legend import NAMES_FILE
 from getm_scale.report.content import gather
+from getm_scale.results.legend import NAMES_FILE
 
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from getm_scale import ranks
 from getm_scale.errors import InputError
+from getm_scale.ops.tallies import tally_by_cluster
 from getm_scale.progress import stage
-from getm_scale.tallies import cluster_means, tally_by_cluster
+from getm_scale.tallies import cluster_means
 from getm_scale.training.evidence import count_between
 from getm_scale.training.kmeans import nearest_centres
 from getm_scale.training.loop import seeded_generator

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from getm_scale import ops, ranks
 from getm_scale.csr import Csr
-from getm_scale.tallies import shared_tally, tally_by_cluster
+from getm_scale.ops.tallies import tally_by_cluster
+from getm_scale.tallies import shared_tally
 
 WORD_PRIOR = 0.5  # added to the uses of a word in a cluster, both seen and expected, so that rare words say little
 LINK_PRIOR = 1.0  # pseudo-counts a cluster, spread by the clusters' degrees

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from getm_scale import ranks, scratch
-from getm_scale.getm_options import GetmOptions
 from getm_scale.graph import Graph
 from getm_scale.models.adjacency import document_similarity, normalised_adjacency
 from getm_scale.models.encoders import EncoderInputs, Posterior, TiedEncoder
 from getm_scale.models.features import N_CHANNELS, TextChannels, svd_width
 from getm_scale.models.getm import GetmModule, Shape
+from getm_scale.options.getm import GetmOptions
 from getm_scale.progress import stage
 from getm_scale.training import topic_start
 from getm_scale.training.checkpoints import Checkpoints, History, settle

@@ -15,8 +15,9 @@ from getm_scale import ops, ranks
 from getm_scale.csr import Csr
 from getm_scale.graph import Graph
 from getm_scale.models.word_axes import half_whitening, principal_axes
+from getm_scale.ops.tallies import tally_by_cluster
 from getm_scale.samplers.pairs import sample_edge_batch
-from getm_scale.tallies import cluster_means, tally_by_cluster
+from getm_scale.tallies import cluster_means
 from getm_scale.training.evidence import WordEvidence, count_between, link_odds
 from getm_scale.training.kmeans import fit_centres, nearest_centres
 

@@ -12,9 +12,9 @@ from getm_scale import ranks
 from getm_scale.csr import Csr
 from getm_scale.models.vgraph import VGraphModel
 from getm_scale.ops.communities import jaccard_overlap
+from getm_scale.options.vgraph import VGraphOptions
 from getm_scale.samplers.pairs import sample_edge_batch
 from getm_scale.training.loop import Task
-from getm_scale.vgraph_options import VGraphOptions
 
 LEAST_BATCH = 1 << 18
 STEPS = (10, 100)  # fewest and most, unless the epochs are given

@@ -9,7 +9,7 @@ from openpyxl.utils.escape import unescape
 
 from getm_scale.cli import main
 from getm_scale.exports import arrays, export, markup, workbook
-from getm_scale.legend import CLUSTER_COLOURS
+from getm_scale.results.legend import CLUSTER_COLOURS
 
 from .conftest import AWKWARD_IDS, MARKUP, N_NODES
 

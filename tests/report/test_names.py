@@ -7,8 +7,8 @@ import pytest
 import getm_scale
 from getm_scale.cli import main
 from getm_scale.folders import MANIFEST, RUN, publishing
-from getm_scale.legend import CLUSTER_COLOURS, Names, colours_from
 from getm_scale.report import writing
+from getm_scale.results.legend import CLUSTER_COLOURS, Names, colours_from
 
 from .conftest import MARKUP, page_data
 

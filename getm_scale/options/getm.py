@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
-from getm_scale.options import Options, option
+from getm_scale.options.base import Options, option
 
 
 def count_or_range(text: str) -> int | range:

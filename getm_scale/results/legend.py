@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from getm_scale.errors import InputError
-from getm_scale.results import Results
+from getm_scale.results.record import Results
 from getm_scale.storage import read_json, write_json
 
 NAMES_FILE = "names.json"

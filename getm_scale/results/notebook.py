@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import jinja2
 
-from getm_scale.legend import Names, named_clusters, named_topics
-from getm_scale.results import Results
-from getm_scale.summary import MAX_ROWS, WORDS_SHOWN, describe_input, describe_scores
+from getm_scale.results.legend import Names, named_clusters, named_topics
+from getm_scale.results.record import Results
+from getm_scale.results.summary import MAX_ROWS, WORDS_SHOWN, describe_input, describe_scores
 
 # The classes keep MathJax, in its second and third versions, from reading words between $ signs as formulas.
 TEMPLATE = """

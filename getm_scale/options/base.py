@@ -1,4 +1,4 @@
-"""Options, each declared once with its default, limits and help. Free of torch, so that ``--help`` is quick."""
+"""How an option is declared and checked, and those that every model has."""
 
 from __future__ import annotations
 

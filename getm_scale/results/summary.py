@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from getm_scale.progress import StageLog
-from getm_scale.results import Results
+from getm_scale.results.record import Results
 
 MAX_ROWS = 30
 WORDS_SHOWN = 8

@@ -1,4 +1,4 @@
-"""The options of vGraph. Free of torch, so that ``--help`` is quick."""
+"""vGraph's options."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from getm_scale.errors import InputError
-from getm_scale.options import Options, option
+from getm_scale.options.base import Options, option
 
 
 def community_counts(text: str) -> int | tuple[int, ...]:
