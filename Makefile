@@ -5,8 +5,12 @@ BIN := .venv/bin
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/runs: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed: .venv/runs
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -19,7 +23,7 @@ test: setup
 install-check:
 	PYTHON=$(PYTHON) .ci/install-check
 
-demo: setup
+demo: .venv/runs
 	$(BIN)/getm-scale simulate --scenario C --out demo/graph --overwrite
 	$(BIN)/getm-scale fit --nodes demo/graph/nodes.parquet --edges demo/graph/edges.parquet \
 		--clusters 3 --topics 2 --labels label --out demo/run --overwrite

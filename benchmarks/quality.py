@@ -17,7 +17,6 @@ import torch
 from harness import run_tables, show
 
 from getm_scale import GETM, Csr, Graph, read_graph, scores, simulate
-from getm_scale.estimators.base import sort_by_id
 from getm_scale.held_out import Split
 
 WEBKB = ["webkb_cornell", "webkb_texas", "webkb_washington", "webkb_wisconsin"]
@@ -37,7 +36,7 @@ def load(folder: Path) -> Graph:
 
 def in_id_order(graph: Graph) -> Graph:
     """As an estimator sees it, so that a split drawn here hides the same links and words."""
-    return sort_by_id(graph)[0]
+    return graph.sorted_by_id()[0]
 
 
 def n_classes(graph: Graph) -> int:

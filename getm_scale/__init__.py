@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from getm_scale.models.adjacency import normalised_adjacency
     from getm_scale.models.layers import DSGCNLayer
 
+__version__ = "0.1.0"
 __all__ = [
     "GETM",
     "Csr",

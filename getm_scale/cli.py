@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from getm_scale import commands
+from getm_scale import __version__, commands
 from getm_scale.errors import GetmError, InputError
 from getm_scale.launch import launched, own_rank
 
@@ -21,6 +21,7 @@ class OneLineParser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = OneLineParser(prog="getm-scale", description="Find the clusters and topics of a network with text.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for found in pkgutil.iter_modules(commands.__path__):
         if not found.name.startswith("_"):

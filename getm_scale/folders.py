@@ -34,7 +34,7 @@ def check_destination(folder: Path, overwrite: bool, kind: str | None = None) ->
 @contextmanager
 def publishing(folder: Path | str, overwrite: bool = False, kind: str | None = None) -> Iterator[Path]:
     """Yield an empty folder to fill. It becomes ``folder`` only if the block ends without an error."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     check_destination(folder, overwrite, kind)
     # An existing folder may be a mount point, so stage inside it: files cannot be renamed across file systems.
     staging = (folder if folder.exists() else folder.parent) / f".partial-{uuid.uuid4().hex}"

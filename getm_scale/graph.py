@@ -14,10 +14,8 @@ from torch import Tensor
 
 from getm_scale.csr import Csr
 
-INPUT_ROW = "input_row"  # the annotation in which a prepared graph, once sorted, keeps each node's first place
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """N nodes in the order of the input, their undirected links and their word counts."""
 
@@ -31,6 +29,13 @@ class Graph:
     text_options: dict[str, Any] = field(default_factory=dict)
     # What reading merged or skipped, such as {"repeated_links": 3}.
     summary: dict[str, int] = field(default_factory=dict)
+    # The columns that were read, by keyword of ``read_graph``, so that a saved model can look for them again.
+    columns: dict[str, Any] = field(default_factory=dict)
+    # What ``sorted_by_id`` returns, where a prepared graph has that on disk. ``replace`` rightly leaves it behind.
+    stored_sorted: tuple[Graph, Tensor] | None = field(default=None, init=False)
+
+    def __repr__(self) -> str:
+        return f"Graph({self.n_nodes:,} nodes, {self.n_links:,} links, {self.n_words:,} words)"
 
     @property
     def n_nodes(self) -> int:
@@ -75,6 +80,13 @@ class Graph:
         """The permutation that sorts the nodes by id, or None if they are sorted already."""
         order = sort_ids(self.ids)
         return None if (np.diff(order) > 0).all() else torch.from_numpy(order)
+
+    def sorted_by_id(self) -> tuple[Graph, Tensor | slice]:
+        """Models see nodes in id order, so that the order of rows cannot matter. Also returns the way back."""
+        if self.stored_sorted:
+            return self.stored_sorted
+        order = self.id_order()
+        return (self, slice(None)) if order is None else (self.take(order), order.argsort())
 
 
 def sort_ids(ids: pa.Array) -> np.ndarray:

@@ -68,7 +68,7 @@ _space: ContextVar[_Space | None] = ContextVar("scratch_space", default=None)
 
 def disk_folder(path: Path) -> Path | None:
     """The path or its nearest existing parent, unless files there would themselves take memory."""
-    path = path.resolve()
+    path = path.expanduser().resolve()
     folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
     mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
     innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)

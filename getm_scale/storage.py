@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,18 +45,30 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str,
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors, on the CPU, and the facts of a file from ``write_tensors``."""
+    with _opened(path) as (file, header):
+        tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+    if header.get("checksum") != _seal(tensors, header.get("facts", "")):
+        raise InputError(f"{path} is damaged: its checksum does not match")
+    return tensors, json.loads(header["facts"])
+
+
+def read_facts(path: Path) -> dict[str, Any]:
+    """The facts alone, unchecked."""
+    with _opened(path) as (_, header):
+        return json.loads(header["facts"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}
             check_version(path, header.get("format_version"))
-            tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+            yield file, header
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    if header.get("checksum") != _seal(tensors, header.get("facts", "")):
-        raise InputError(f"{path} is damaged: its checksum does not match")
-    return tensors, json.loads(header["facts"])
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

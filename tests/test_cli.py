@@ -109,6 +109,15 @@ def test_predict_explains_that_vgraph_cannot_place_nodes(files, tmp_path, capsys
     assert "cannot place new nodes" in line
 
 
+def test_slips_in_naming_the_files_are_explained(run, files, tmp_path, capsys):
+    nodes, edges, out = files[1], files[3], ["--out", str(tmp_path / "run")]
+    assert "give it as the edges" in fails_in_one_line(["fit", "--nodes", edges, "--edges", nodes, *out], capsys)
+    assert "give --edges" in fails_in_one_line(["communities", "--nodes", nodes, "--communities", "3", *out], capsys)
+    assert "give --edges" in fails_in_one_line(["evaluate", str(run), "--nodes", nodes, "--held-out"], capsys)
+    assert main(["predict", str(run), "--nodes", nodes, *out]) == 0
+    assert "There are no links" in capsys.readouterr().out
+
+
 def test_evaluate_scores_a_run_against_files(run, files, capsys):
     assert main(["evaluate", str(run), *files, "--labels", "label", "--held-out"]) == 0
     found, metrics = json.loads(capsys.readouterr().out), json.loads((run / "metrics.json").read_text())

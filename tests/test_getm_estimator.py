@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from getm_scale import GETM, read_graph, scores, simulate
-from getm_scale.errors import DivergedError, InputError
+from getm_scale.errors import DivergedError, GetmError, InputError
 from getm_scale.estimators import base
 
 QUICK = {"epochs": 2, "batch_size": 128}
@@ -76,6 +78,35 @@ def test_new_nodes_are_placed_by_whatever_they_have(model, tables):
     assert (by_words == model.labels_[wordy.index]).mean() > 0.9
     assert (by_links == model.labels_[linked.index]).mean() > 0.9
     np.testing.assert_allclose(model.predict_proba(larger)[-1], model.module_.mixture.pi, rtol=1e-6)
+
+
+def test_new_texts_never_lose_words_to_their_own_limits(model, tables):
+    few = tables[0].head(40)
+    np.testing.assert_array_equal(model.transform(few), model.transform(model.read_graph(few)))
+    with pytest.raises(InputError, match=r"read it with model\.read_graph"):
+        model.predict(read_graph(few))
+
+
+def test_new_tables_are_read_by_the_columns_of_the_fit(tables):
+    nodes = tables[0].rename(columns={"id": "Key", "text": "Notes"}).assign(title="something else")
+    edges = tables[1].set_axis(["fan", "star"], axis=1).assign(year=2000)
+    model = GETM(4, **QUICK).fit(read_graph(nodes, edges, id="Key", text="Notes", source="fan", target="star"))
+    for graph in ((nodes, edges), tuple(tables)):
+        np.testing.assert_array_equal(model.predict(graph), model.labels_)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_predict", "fit_transform"])
+def test_edges_in_the_place_of_labels_are_not_dropped(tables, method):
+    with pytest.raises(InputError, match="one graph"):
+        getattr(GETM(4), method)(*tables)
+
+
+def test_an_unfitted_model_says_so(graph):
+    for ask in (lambda model: model.labels_, GETM.embeddings, GETM.frame, lambda model: model.predict(graph)):
+        with pytest.raises(GetmError, match="call fit"):
+            ask(GETM(4))
+    with pytest.raises(NotFittedError):
+        check_is_fitted(GETM(4))
 
 
 def test_blank_nodes_report_pi_and_take_no_cluster_from_the_others(tables):

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from getm_scale import open_graph, ops, prepare_graph, read_graph, scratch, simulate
+from getm_scale import Graph, load, open_graph, ops, prepare_graph, read_graph, scratch, simulate
 from getm_scale.cli import main
 from getm_scale.errors import InputError
 from getm_scale.inputs import chunks, prepared, table, vocabulary
@@ -61,14 +62,14 @@ def assignments(run):
 
 
 def assert_same_graph(found, expected):
-    for name in ("ids", "vocabulary", "annotations", "text_options", "summary"):
+    for name in ("ids", "vocabulary", "annotations", "text_options", "summary", "columns"):
         assert getattr(found, name) == getattr(expected, name)
     for name in ("links", "counts"):
         torch.testing.assert_close(vars(getattr(found, name)), vars(getattr(expected, name)), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("in_order", [True, False])
-def test_a_prepared_graph_is_the_graph_sorted_by_id(data, tmp_path, monkeypatch, in_order):
+def test_a_prepared_graph_is_the_graph_and_has_it_sorted_too(data, tmp_path, monkeypatch, in_order):
     monkeypatch.setattr(prepared, "CHUNK_ENTRIES", 50)  # shorter than some rows
     monkeypatch.setattr(table, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(scratch, "SHARED_FILE_BYTES", 1 << 16)
@@ -76,9 +77,12 @@ def test_a_prepared_graph_is_the_graph_sorted_by_id(data, tmp_path, monkeypatch,
     sources = nodes.sort_by("id") if in_order else nodes, data / "edges.parquet"
     prepare_graph(tmp_path / "graph", *sources, **COLUMNS)
     opened = open_graph(tmp_path / "graph")
-    if not in_order:
-        assert nodes["id"].take(opened.annotations.pop("input_row")) == nodes.sort_by("id")["id"]
-    assert_same_graph(opened, read_graph(nodes.sort_by("id"), sources[1], **COLUMNS))
+    assert_same_graph(opened, read_graph(*sources, **COLUMNS))
+    monkeypatch.setattr(Graph, "take", lambda *_: pytest.fail("the graph was copied"))
+    (ordered, input_rows), expected = opened.sorted_by_id(), read_graph(nodes.sort_by("id"), sources[1], **COLUMNS)
+    assert ordered.annotations["label"] == expected.annotations["label"]
+    assert_same_graph(replace(ordered, annotations={}), replace(expected, annotations={}))
+    assert np.array(ordered.ids)[input_rows].tolist() == opened.ids.to_pylist()
 
 
 @pytest.mark.parametrize("source", [{"nodes": ["red fox", "", "red hen"]}, {"edges": [(1, 2), (2, 3)]}])
@@ -109,6 +113,7 @@ def test_a_prepared_graph_gives_the_results_of_its_files(data, tmp_path, command
     assert main([*command.split(), "--graph", str(data / "graph"), "--out", str(tmp_path / "mapped")]) == 0
     assert main([*command.split(), *files(data), "--out", str(tmp_path / "read")]) == 0
     assert assignments(tmp_path / "mapped") == assignments(tmp_path / "read")
+    assert load(tmp_path / "mapped").frame().equals(load(tmp_path / "read").frame())
     assert json.loads((tmp_path / "mapped" / "metrics.json").read_text())["nmi"] > 0.8
 
 

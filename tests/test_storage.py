@@ -7,11 +7,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 
-from getm_scale import GETM, VGraph, load, simulate
+from getm_scale import GETM, VGraph, load, open_graph, prepare_graph, simulate
 from getm_scale.errors import InputError
+from getm_scale.exports import export
 from getm_scale.folders import MANIFEST, publishing
+from getm_scale.report import update_run, write_report
 from getm_scale.results.record import write_csv
+from getm_scale.training import loop
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
 
@@ -39,11 +43,37 @@ def test_a_saved_run_opens_whole(saved, graph):
         VGraph.load(run)
 
 
-def test_a_run_stored_in_format_1_still_opens_and_predicts():
+def test_a_run_and_a_graph_stored_in_format_1_still_open_and_predict():
     model = load(FORMAT_1 / "run")
-    placed = model.place(model.read_graph(FORMAT_1 / "nodes.csv", FORMAT_1 / "edges.csv"))
-    np.testing.assert_array_equal(placed.nodes["cluster"], model.labels_)
-    np.testing.assert_allclose(placed.arrays["z"], model.embeddings()["z"], atol=0.02)
+    for graph in ((FORMAT_1 / "nodes.csv", FORMAT_1 / "edges.csv"), open_graph(FORMAT_1 / "graph")):
+        placed = model.place(graph)
+        np.testing.assert_array_equal(placed.nodes["cluster"], model.labels_)
+        np.testing.assert_allclose(placed.arrays["z"], model.embeddings()["z"], atol=0.02)
+
+
+def test_communities_and_their_checkpoint_stored_in_format_1_still_open(tmp_path, monkeypatch):
+    model = load(FORMAT_1 / "communities")
+    monkeypatch.setattr(loop, "run_epoch", lambda *_: pytest.fail("the checkpoint held every epoch"))
+    checkpoints = shutil.copytree(FORMAT_1 / "checkpoints", tmp_path / "checkpoints")
+    resumed = clone(model).fit(open_graph(FORMAT_1 / "graph"), checkpoints=checkpoints)
+    np.testing.assert_array_equal(resumed.embeddings()["phi"], model.embeddings()["phi"])
+    np.testing.assert_array_equal(resumed.labels_, model.labels_)
+
+
+def test_a_tilde_is_the_home_folder(saved, graph, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    saved[0].save("~/run")
+    update_run(load("~/run"), "~/run")
+    write_report(saved[0], "~/pages/report.html")
+    assert export(saved[0], "~/export", "npy")[0].is_file()
+    assert prepare_graph("~/graph", ["red fox", "red hen"]).n_nodes == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_report_is_not_written_into_another_fit(saved):
+    with pytest.raises(InputError, match="holds another fit"):
+        update_run(load(FORMAT_1 / "run"), saved[1])
 
 
 def flip_a_late_byte(data):

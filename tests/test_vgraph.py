@@ -124,7 +124,7 @@ def test_row_order_texts_and_labels_change_nothing(fitted, nodes, edges):
     order = np.random.default_rng(0).permutation(len(nodes))
     again = clone(fitted).fit(read_graph(nodes.iloc[order][["id"]], edges[::-1], text=[]))
     np.testing.assert_array_equal(again.labels_, fitted.labels_[order])
-    np.testing.assert_array_equal(again.embeddings()["node"], fitted.embeddings(order)["node"])
+    np.testing.assert_array_equal(again.embeddings()["phi"], fitted.embeddings(order)["phi"])
 
 
 @pytest.mark.parametrize("n_communities", [1, 6, (2, 3)], ids=str)
@@ -141,7 +141,7 @@ def test_a_saved_model_comes_back_and_says_why_it_cannot_predict(fitted, tmp_pat
     fitted.save(tmp_path / "run")
     loaded = VGraph.load(tmp_path / "run")
     assert loaded.frame("memberships").equals(fitted.frame("memberships"))
-    np.testing.assert_array_equal(loaded.embeddings()["node"], fitted.embeddings()["node"])
+    np.testing.assert_array_equal(loaded.embeddings()["phi"], fitted.embeddings()["phi"])
     np.testing.assert_array_equal(loaded.community_embeddings_, fitted.community_embeddings_)
     with pytest.raises(InputError, match="cannot place new nodes"):
         loaded.predict(None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,33 +62,12 @@ def reading_options(args: Namespace) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
-def graph_from_arguments(
-    args: Namespace,
-    *,
-    vocabulary: Iterable[str] | None = None,
-    text_options: Mapping[str, Any] | None = None,
-    with_text: bool = True,
-) -> Graph:
-    """Read the input. A saved model's ``vocabulary`` and ``text_options`` split the texts as at training time."""
-    from getm_scale.inputs import read_graph
+def graph_from_arguments(args: Namespace, **settled: Any) -> Graph:
+    """Read the input. ``settled`` holds keywords of ``read_graph`` that a saved model decides."""
+    from getm_scale.inputs import open_graph, read_graph
 
-    if args.graph:
-        return _open_prepared(args, vocabulary)
-    options = {**reading_options(args), **(text_options or {})}
-    if not with_text:
-        options["text"] = []
-    return read_graph(args.nodes, args.edges, vocabulary=vocabulary, **options)
-
-
-def _open_prepared(args: Namespace, vocabulary: Iterable[str] | None) -> Graph:
-    from getm_scale.inputs import open_graph
-
+    if not args.graph:
+        return read_graph(args.nodes, args.edges, **reading_options(args) | settled)
     for name in [*(name for name in ("nodes", "edges") if getattr(args, name)), *reading_options(args)]:
         raise InputError(f"--graph has been read already: give --{name.replace('_', '-')} to prepare instead")
-    graph = open_graph(args.graph)
-    if vocabulary is not None and (missing := set(vocabulary) - set(graph.vocabulary.to_pylist())):
-        raise InputError(
-            f"{args.graph} has no counts of {len(missing):,} of the model's words, such as {min(missing)!r}: "
-            "prepare it again with --words-of and the run"
-        )
-    return graph
+    return open_graph(args.graph)

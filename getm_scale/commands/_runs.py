@@ -89,12 +89,16 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
             ranks.joined(args.timeout),
             torch.profiler.profile() if profile and is_first else nullcontext() as profiler,
         ):
+            graph = graph_from_arguments(args)
+            if estimator.kind == "vgraph" and not (graph.n_links or args.edges):
+                raise InputError("communities are found from links, and there are none: give --edges")
             estimator.fit(
-                graph_from_arguments(args),
+                graph,
                 checkpoints=checkpoints,
                 checkpoint_seconds=args.checkpoint_seconds,
                 scratch_folder=args.scratch or args.out,
             )
+            del graph  # its counts would add to the peak of writing
         if not is_first:
             return
         with stage("writing"), publishing(args.out, args.overwrite, RUN) as folder:

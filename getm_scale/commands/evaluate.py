@@ -18,12 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from getm_scale.errors import InputError
     from getm_scale.estimators.evaluation import evaluate
+    from getm_scale.estimators.getm import GETM
     from getm_scale.estimators.loading import load
 
     model, graph = load(args.run), None
     if args.nodes or args.edges or args.graph:
-        words = {name: model.facts_.get(name) for name in ("vocabulary", "text_options")}
-        graph = graph_from_arguments(args, **words, with_text=bool(words["vocabulary"]))
+        settled = {"text": [], "preferred_columns": model.metrics_["columns"]}  # the other scores need no words
+        graph = graph_from_arguments(
+            args, **model.reading_options() if args.held_out and isinstance(model, GETM) else settled
+        )
     elif args.labels or args.held_out:
         raise InputError("--labels and --held-out need the graph: give --nodes and --edges")
     print(json.dumps(evaluate(model, graph, held_out=args.held_out), indent=1))

@@ -1,8 +1,8 @@
 """Place the nodes of any graph in the clusters of a fitted run."""
 
 import argparse
+import sys
 from pathlib import Path
-from typing import cast
 
 from getm_scale.commands._inputs import add_input_arguments, graph_from_arguments
 from getm_scale.commands._runs import add_output_arguments
@@ -19,20 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from getm_scale.estimators.getm import GETM
     from getm_scale.estimators.loading import load
-    from getm_scale.estimators.vgraph import VGraph
     from getm_scale.progress import logged_stages
-    from getm_scale.results.summary import describe_input, describe_scores
+    from getm_scale.results.summary import summarise
 
     check_destination(args.out, args.overwrite)
     model = load(args.run, results=False, device=args.device)
-    if not isinstance(model, GETM):
-        cast(VGraph, model).predict(None)  # which explains why it cannot
     model.check_can_place()
+    assert isinstance(model, GETM)
     with logged_stages(not args.quiet):
-        results = model.place(
-            graph_from_arguments(args, vocabulary=model.vocabulary_, text_options=model.facts_["text_options"])
-        )
+        results = model.place(graph_from_arguments(args, **model.reading_options()))
     with publishing(args.out, args.overwrite) as folder:
         results.write_assignments(folder)
     if not args.quiet:
-        print(*describe_input(results.metrics), describe_scores(results.metrics), sep="\n")
+        print(summarise(results))
+        print(f"The clusters are in {args.out / 'assignments.csv'}", file=sys.stderr)

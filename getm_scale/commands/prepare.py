@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> None:
         model = GETM.load(args.words_of, results=False)
         for name in model.facts_["text_options"].keys() & options.keys():
             raise InputError(f"--words-of settles which words are kept: leave out --{name.replace('_', '-')}")
-        options |= {"vocabulary": model.vocabulary_, **model.facts_["text_options"]}
+        options |= model.reading_options()
     with logged_stages(not args.quiet):
         graph = prepare_graph(args.out, args.nodes, args.edges, overwrite=args.overwrite, **options)
     if not args.quiet:
         sizes = {"nodes": graph.n_nodes, "links": graph.n_links, "words": graph.n_words}
-        print(*describe_input({**sizes, "input": graph.summary}), sep="\n")
+        print(*describe_input({**sizes, "input": graph.summary, "columns": graph.columns}), sep="\n")

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
+from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClusterMixin
 from torch import Tensor, nn
 
 from getm_scale import ops, ranks, scores, scratch
-from getm_scale.errors import InputError
+from getm_scale.errors import GetmError, InputError
 from getm_scale.folders import RUN, publishing
 from getm_scale.graph import Graph
 from getm_scale.inputs import as_graph
@@ -26,12 +27,16 @@ from getm_scale.memory import free_bytes
 from getm_scale.options.base import Options
 from getm_scale.progress import logged_stages, stage
 from getm_scale.results.legend import NAMES_FILE, Names
-from getm_scale.results.record import Results
+from getm_scale.results.record import ASSIGNMENT_COLUMNS, Results
 from getm_scale.storage import checksum, digest, read_json, read_tensors, write_json, write_tensors
 from getm_scale.training.checkpoints import Checkpoints
 
 HOST = torch.device("cpu")
 RUNTIME_OPTIONS = ("device", "backend", "verbose")  # where and how a job runs, not which job it is
+
+
+class NotFittedError(GetmError, exceptions.NotFittedError):
+    """Results that were asked for before there were any."""
 
 
 @dataclass(eq=False)
@@ -54,6 +59,13 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     results_: Results
     names_: Names
 
+    if not TYPE_CHECKING:  # or any misspelt name would pass
+
+        def __getattr__(self, name: str) -> Any:
+            if name.endswith("_") and not name.startswith("_") and "results_" not in vars(self):
+                raise NotFittedError(f"this {type(self).__name__} has no results: call fit, or load a whole run")
+            return object.__getattribute__(self, name)
+
     @abstractmethod
     def _fit(self, graph: Graph, checkpoints: Checkpoints | None, step_device: torch.device | None) -> Found:
         """Set ``facts_`` and ``module_`` from a graph that is sorted by id, streaming to ``step_device`` if given."""
@@ -70,6 +82,10 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     def embeddings(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """Named arrays with a row for each fitted node, or for the given rows only."""
 
+    @abstractmethod
+    def check_can_place(self) -> None:
+        """Say why not, unless the fitted model can place the nodes of another graph."""
+
     def _can_stream(self, graph: Graph) -> bool:
         """Whether gradient steps can run on a device while the graph stays on the host."""
         return False
@@ -83,18 +99,20 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         checkpoint_seconds: float = 30,
         scratch_folder: Path | str | None = None,
     ) -> Self:
-        """Fit a ``Graph``, or anything that ``as_graph`` takes. ``y`` is ignored.
+        """Fit a ``Graph``, or anything that ``as_graph`` takes.
 
         With a ``checkpoints`` folder, training saves its state there and goes on from any state that it finds.
         With a ``scratch_folder`` on a disk, a fit that is short of memory keeps some of its tables there.
         """
+        if y is not None:
+            raise InputError("fit takes one graph and no labels: pass read_graph(nodes, edges), or (nodes, edges)")
         with self._running() as device, logged_stages(self.verbose) as log:
             graph = as_graph(graph)
             self._check_ranks(graph)
             home = self._choose_home(graph, device)
-            ordered, input_rows = sort_by_id(graph)
+            ordered, input_rows = graph.sorted_by_id()
             store = (
-                Checkpoints(Path(checkpoints), lambda: self._identify(ordered), checkpoint_seconds)
+                Checkpoints(Path(checkpoints).expanduser(), lambda: self._identify(ordered), checkpoint_seconds)
                 if checkpoints
                 else None
             )
@@ -107,6 +125,9 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
                 self.results_, self.names_ = collect_results(graph, found, input_rows), Names()
             self.results_.metrics["seconds"] = {name: round(seconds, 3) for name, seconds in log.seconds.items()}
         return self
+
+    def fit_predict(self, graph: Any, y: None = None, **options: Any) -> np.ndarray:
+        return self.fit(graph, y, **options).labels_
 
     @property
     def labels_(self) -> np.ndarray:
@@ -122,8 +143,12 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
         return self.results_.metrics
 
     def frame(self, name: str = "assignments") -> pd.DataFrame:
-        """A table of the results, by the name of its CSV file."""
-        tables = {"assignments": self.results_.nodes, **self.results_.tables}
+        """A table of the results, by the name of its CSV file; ``nodes`` adds labels, titles and the like."""
+        tables = {
+            "assignments": self.results_.nodes.select(ASSIGNMENT_COLUMNS),
+            "nodes": self.results_.nodes,
+            **self.results_.tables,
+        }
         if name not in tables:
             raise InputError(f"there is no table {name!r}: choose from {', '.join(tables)}")
         return tables[name].to_pandas()
@@ -151,7 +176,7 @@ class GraphEstimator(Options, ClusterMixin, BaseEstimator, ABC):
     @classmethod
     def load(cls, run: Path | str, *, results: bool = True, device: str | None = None) -> Self:
         """Open a run, or its ``model`` folder alone. Without ``results``, only the model is read."""
-        run = Path(run)
+        run = Path(run).expanduser()
         folder = model_folder(run)
         description = read_json(folder / "model.json")
         weights, header = read_tensors(folder / "weights.safetensors")
@@ -216,18 +241,13 @@ def model_folder(run: Path) -> Path:
     return run if (run / "model.json").exists() else run / "model"
 
 
-def sort_by_id(graph: Graph) -> tuple[Graph, Tensor | slice]:
-    """Models see nodes in id order, so that the order of rows cannot matter. Also returns the way back."""
-    order = graph.id_order()
-    return (graph, slice(None)) if order is None else (graph.take(order), order.argsort())
-
-
 def collect_results(graph: Graph, found: Found, input_rows: Tensor | slice) -> Results:
     clusters, confidence = (values.cpu()[input_rows].numpy() for values in (found.clusters, found.confidence.float()))
     metrics: dict[str, Any] = {"nodes": graph.n_nodes, "links": graph.n_links, "words": graph.n_words}
     if "label" in graph.annotations:
         metrics |= scores.agreement(graph.annotations["label"], clusters)
-    metrics |= {"modularity": scores.modularity(graph.links, clusters), **found.metrics, "input": graph.summary}
+    metrics |= {"modularity": scores.modularity(graph.links, clusters), **found.metrics}
+    metrics |= {"input": graph.summary, "columns": graph.columns}
     nodes = pa.table({"id": graph.ids, "cluster": clusters, "confidence": confidence, **graph.annotations})
     arrays = {name: values.cpu()[input_rows] for name, values in found.arrays.items()}
     return Results(nodes, arrays, graph.links.to("cpu"), found.tables, metrics)

@@ -34,5 +34,7 @@ def evaluate(model: GraphEstimator, graph: Graph | None = None, *, held_out: boo
     if held_out:
         if not isinstance(model, GETM):
             raise InputError("held-out scores are for GETM runs")
+        if model.metrics_["links"] and not graph.n_links:
+            raise InputError("the run was fitted with links, so held-out scores need them too: give --edges")
         found |= model.score_held_out(graph)
     return found

@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from getm_scale import inputs, ranks, scores
 from getm_scale.errors import InputError
-from getm_scale.estimators.base import HOST, Found, GraphEstimator, collect_results, fits_on, sort_by_id
+from getm_scale.estimators.base import HOST, Found, GraphEstimator, collect_results, fits_on
 from getm_scale.graph import Graph
 from getm_scale.held_out import Split
 from getm_scale.models.adjacency import normalised_adjacency
@@ -66,17 +65,25 @@ class GETM(GetmOptions, GraphEstimator):
         }
         return {name: values.numpy(force=True) for name, values in named.items()}
 
+    def reading_options(self) -> dict[str, Any]:
+        """The keywords of ``read_graph`` that read another graph as the fitted one was read."""
+        return {
+            "vocabulary": self.vocabulary_,
+            "preferred_columns": self.facts_["columns"],
+            **self.facts_["text_options"],
+        }
+
     def read_graph(self, nodes: Any = None, edges: Any = None, **columns: Any) -> Graph:
         """Read a graph to place, with its texts split into words as those of the fit were."""
         self.check_can_place()
-        return inputs.read_graph(nodes, edges, vocabulary=self.vocabulary_, **self.facts_["text_options"] | columns)
+        return inputs.read_graph(nodes, edges, **self.reading_options() | columns)
 
     def place(self, graph: Any) -> Results:
         """The clusters, confidence and scores of any graph's nodes, without training."""
         self.check_can_place()
         assert isinstance(self.module_.encoder, TiedEncoder)
-        graph = inputs.with_vocabulary(inputs.as_graph(graph), self.vocabulary_)
-        ordered, input_rows = sort_by_id(graph)
+        graph = inputs.with_vocabulary(inputs.as_graph(graph, self.read_graph), self.vocabulary_)
+        ordered, input_rows = graph.sorted_by_id()
         with self._running() as device, logged_stages(self.verbose), torch.no_grad():
             device = device if fits_on(device, graph, bytes_needed(self, graph, self.n_clusters_)) else HOST
             ordered = ordered.to(device)
@@ -102,12 +109,12 @@ class GETM(GetmOptions, GraphEstimator):
         """The joint embedding z of each node of any graph."""
         return self.place(graph).arrays["z"].numpy()
 
-    def fit_transform(self, graph: Any, y: None = None) -> np.ndarray:
-        return self.fit(graph).results_.arrays["z"].numpy()
+    def fit_transform(self, graph: Any, y: None = None, **options: Any) -> np.ndarray:
+        return self.fit(graph, y, **options).results_.arrays["z"].numpy()
 
     def score_held_out(self, graph: Any) -> dict[str, float | None]:
         """Fit a model like this one without some of the graph's links and words, and score it on those."""
-        split = Split.draw(sort_by_id(inputs.as_graph(graph).to("cpu"))[0], self.seed)
+        split = Split.draw(inputs.as_graph(graph).sorted_by_id()[0].to("cpu"), self.seed)
         sizes = {"n_clusters": self.n_clusters_, "n_topics": self.module_.shape.n_topics}
         twin = clone(self).set_params(**sizes, held_out=False, elbo_curves=False).fit(split.training)
         module, arrays = twin.module_, twin.results_.arrays
@@ -157,6 +164,7 @@ class GETM(GetmOptions, GraphEstimator):
             "shape": asdict(self.module_.shape),
             "vocabulary": graph.vocabulary.to_pylist(),
             "text_options": graph.text_options,
+            "columns": graph.columns,
         }
         with stage("describing"), torch.no_grad():
             found = self._assign(graph, fit.problem.inputs, Posterior(task.means, task.log_variances))
@@ -214,7 +222,6 @@ class GETM(GetmOptions, GraphEstimator):
         return gamma
 
     def check_can_place(self) -> None:
-        check_is_fitted(self, "module_")
         if self.module_.shape.paper:
             raise InputError(
                 "the paper's model cannot place new nodes: its weights have a row for each node that it was fitted on, "

@@ -15,7 +15,7 @@ KINDS: dict[str, type[GraphEstimator]] = {GETM.kind: GETM, VGraph.kind: VGraph}
 
 def load(run: Path | str, *, results: bool = True, device: str | None = None) -> GraphEstimator:
     """The fitted estimator of a run. Without ``results`` only its ``model`` folder is read."""
-    description = model_folder(Path(run)) / "model.json"
+    description = model_folder(Path(run).expanduser()) / "model.json"
     kind = str(read_json(description).get("kind"))
     if kind not in KINDS:
         raise InputError(f"{description} is damaged: {kind!r} is not a kind of model")

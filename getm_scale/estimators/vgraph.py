@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from os import PathLike
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,8 @@ from getm_scale.training.checkpoints import Checkpoints
 from getm_scale.training.loop import seeded_generator, train
 from getm_scale.training.vgraph import VGraphTask
 from getm_scale.training.vgraph_start import starting_paths
+
+Communities = Iterable[Iterable[Any]] | PathLike[str]
 
 
 class VGraph(VGraphOptions, GraphEstimator):
@@ -53,16 +56,19 @@ class VGraph(VGraphOptions, GraphEstimator):
     def embeddings(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """φ of the nodes in input order, or of the given rows only."""
         model_rows = self.results_.arrays["model_row"].numpy()
-        return {"node": self.module_.nodes.numpy(force=True)[model_rows if rows is None else model_rows[rows]]}
+        return {"phi": self.module_.nodes.numpy(force=True)[model_rows if rows is None else model_rows[rows]]}
 
-    def score_cover(self, communities: Iterable[Iterable[Any]]) -> dict[str, float]:
-        """Best-match F1 and Jaccard of the memberships against known communities, each a collection of ids."""
+    def score_cover(self, communities: Communities) -> dict[str, float]:
+        """Best-match F1 and Jaccard of the memberships against known communities: collections of ids, or a file."""
         ids, memberships = self.results_.nodes["id"], self.results_.tables["memberships"]
         nodes = pc.index_in(memberships["id"], ids).to_numpy()
         found = _cover(memberships["community"].to_numpy(), nodes, len(ids))
         return scores.best_match(found, _known_cover(communities, ids))
 
-    def predict(self, graph: Any) -> NoReturn:
+    def predict(self, graph: Any) -> None:
+        self.check_can_place()
+
+    def check_can_place(self) -> None:
         raise InputError(
             "vGraph cannot place new nodes: it learns an embedding for each node that it was fitted on, and has no "
             "encoder to make one for another. Fit it again on the larger graph, or use GETM's default model"
@@ -87,7 +93,7 @@ class VGraph(VGraphOptions, GraphEstimator):
         return VGraphModel(self.facts_["nodes"], self.branching, self.facts_["width"])
 
     def _fit(self, graph: Graph, checkpoints: Checkpoints | None, step_device: torch.device | None) -> Found:
-        truth = _known_cover(read_communities(self.truth), graph.ids) if self.truth else None
+        truth = _known_cover(self.truth, graph.ids) if self.truth else None
         self.facts_ = {"nodes": graph.n_nodes, "width": self._width()}
         ends, metrics = self._train(graph, checkpoints)
         model, degrees = self.module_, graph.links.row_lengths()
@@ -172,8 +178,10 @@ def _cover(communities: np.ndarray, nodes: np.ndarray, n_nodes: int) -> scipy.sp
     return scipy.sparse.csr_array((np.ones(len(nodes), bool), (communities, nodes)), shape=shape)
 
 
-def _known_cover(communities: Iterable[Iterable[Any]], ids: pa.Array) -> scipy.sparse.csr_array:
+def _known_cover(communities: Communities, ids: pa.Array) -> scipy.sparse.csr_array:
     """Members that are not in the graph are left out."""
+    if isinstance(communities, str | PathLike):
+        communities = read_communities(communities)
     members = pa.array([[str(member) for member in community] for community in communities], pa.list_(ids.type))
     nodes = pc.index_in(members.flatten(), ids)
     if nodes.null_count == len(nodes):

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator
 
 CHUNK_ROWS = 1 << 16
-FILE_STEMS = {"node": "phi"}  # node.parquet would be too like nodes.parquet
 
 
 def write_parquet(model: GraphEstimator, folder: Path) -> None:
@@ -56,4 +55,4 @@ def _chunks(model: GraphEstimator) -> Iterator[tuple[str, int, np.ndarray]]:
     n_nodes = len(model.results_.nodes)
     for start in range(0, n_nodes, CHUNK_ROWS):
         for name, values in model.embeddings(np.arange(start, min(start + CHUNK_ROWS, n_nodes))).items():
-            yield FILE_STEMS.get(name, name), start, values
+            yield name, start, values

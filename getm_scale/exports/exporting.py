@@ -27,7 +27,7 @@ def export(
     model: GraphEstimator, folder: Path | str, formats: Iterable[str] | str | None = None, *, overwrite: bool = False
 ) -> list[Path]:
     """Write a fitted or loaded estimator's results in each format, and return the files."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats or DEFAULT_FORMATS)
     for name in chosen.keys() - WRITERS.keys():
         raise InputError(f"there is no format {name!r}: choose from {', '.join(WRITERS)}")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from getm_scale.errors import InputError
 from getm_scale.inputs.table import Table
@@ -73,19 +74,43 @@ class ColumnNames:
     labels: str | None
     title: str | None
     time: str | None
+    preferred: Mapping[str, Any]  # an earlier graph's ``columns``, which come before the usual names
+
+    def __post_init__(self) -> None:
+        for name in [
+            self.id,
+            *(self.text or ()),
+            self.links,
+            self.source,
+            self.target,
+            self.labels,
+            self.title,
+            self.time,
+        ]:
+            if not isinstance(name, str | None):
+                raise InputError(f"a column is given by its name, not by a {type(name).__name__}")
 
     def nodes_header(self) -> Header:
-        return Header([[self.id] if self.id else ID_NAMES, self.text or ["text", *TITLE_NAMES, *BODY_NAMES]])
+        texts = self.text or [*self.preferred.get("text", []), "text", *TITLE_NAMES, *BODY_NAMES]
+        return Header([self._choices("id", ID_NAMES), texts])
 
     def edges_header(self) -> Header:
         sources, targets = zip(*END_NAMES, strict=True)
-        roles = [[self.source] if self.source else sources, [self.target] if self.target else targets]
+        roles = [self._choices("source", sources), self._choices("target", targets)]
         return Header(roles, is_of_edges=True, optional=not (self.source or self.target))
 
+    def check_holds_nodes(self, table: Table) -> None:
+        has_text = Header(self.nodes_header().roles[1:]).score(table.columns)
+        if self.text is None and not has_text and self.edges_header().score(table.columns) == 2:
+            raise InputError(f"{table.name}: holds links and no text: give it as the edges, not as the nodes")
+
     def of_nodes(self, table: Table, needs_text: bool, needs_links: bool) -> NodeColumns:
-        node_id = _require(table, [self.id] if self.id else ID_NAMES, "--id")
+        node_id = _require(table, self._choices("id", ID_NAMES), "--id")
+        earlier = [_find(table, [name]) for name in self.preferred.get("text", [])]
         if self.text is not None:
             text = [_require(table, [name], "--text") for name in self.text]
+        elif earlier and None not in earlier:
+            text = [position for position in earlier if position is not None]
         elif (whole := _find(table, ["text"])) is not None:
             text = [whole]
         else:
@@ -95,7 +120,7 @@ class ColumnNames:
         if self.links:
             links: int | None = _require(table, [self.links], "--links")
         else:
-            links = _find(table, LINKS_NAMES) if needs_links else None
+            links = _find(table, self._choices("links", LINKS_NAMES)) if needs_links else None
         named = [("label", self.labels, "--labels"), ("title", self.title, "--title"), ("time", self.time, "--time")]
         annotations = {key: _require(table, [name], option) for key, name, option in named if name}
         return NodeColumns(node_id, text, links, annotations)
@@ -104,12 +129,23 @@ class ColumnNames:
         """The positions of the source and the target."""
         header = self.edges_header()
         if header.optional:
-            for pair in END_NAMES:
+            for pair in [(header.roles[0][0], header.roles[1][0]), *END_NAMES]:
                 if all(_find(table, [name]) is not None for name in pair):
                     return [_require(table, [name], "--source and --target") for name in pair]
             if len(table.columns) == 2 and not header.score(table.columns):
                 return [0, 1]
         return [_require(table, header.roles[0], "--source"), _require(table, header.roles[1], "--target")]
+
+    def used(self, table: Table, found: NodeColumns) -> dict[str, Any]:
+        """The value of ``Graph.columns``."""
+        named = {"id": table.columns[found.id], "text": [table.columns[position] for position in found.text]}
+        given = {"links": self.links, "source": self.source, "target": self.target}
+        return {keyword: name for keyword, name in (named | given).items() if name}
+
+    def _choices(self, keyword: str, usual: Sequence[str]) -> Sequence[str]:
+        if given := getattr(self, keyword):
+            return [given]
+        return [self.preferred[keyword], *usual] if keyword in self.preferred else usual
 
 
 def _find(table: Table, names: Iterable[str]) -> int | None:

@@ -1,4 +1,4 @@
-"""Prepared graphs: a folder of flat arrays, sorted by id, that opens as a ``Graph`` without being loaded."""
+"""Prepared graphs: a folder of flat arrays that opens as a ``Graph`` without being loaded."""
 
 from __future__ import annotations
 
@@ -19,12 +19,13 @@ from getm_scale import progress, scratch
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
 from getm_scale.folders import PREPARED_GRAPH, publishing
-from getm_scale.graph import INPUT_ROW, Graph
+from getm_scale.graph import Graph
 from getm_scale.inputs.reading import read_graph
 from getm_scale.inputs.threads import map_in_threads
 from getm_scale.storage import digest, read_json, write_json
 
 DESCRIPTION, NODES = PREPARED_GRAPH, "nodes.arrow"
+SORTED, SORTED_ROWS = "sorted-", "sorted-rows"
 DTYPES = {"indptr": "<i8", "indices": "<i4", "values": "<f4"}
 CHUNK_ENTRIES = 1 << 20
 
@@ -39,21 +40,27 @@ def prepare_graph(
 
 
 def write_graph(folder: Path, graph: Graph) -> None:
-    """Fill an empty folder. Nodes are put in id order here, so that no fit has to copy the graph to sort it."""
+    """Fill an empty folder. A graph that is not in id order is also stored sorted, so that no fit has to copy it."""
     order = graph.id_order()
-    with progress.stage("writing the graph", graph.links.n_entries + graph.counts.n_entries) as bar:
-        for name, matrix in {"links": graph.links, "counts": graph.counts}.items():
-            for n_entries in _write_matrix(folder / name, matrix, order, is_square=name == "links"):
-                bar.update(n_entries)
-        nodes = pa.record_batch({"id": graph.ids, **graph.annotations})
-        if order is not None:
-            nodes = nodes.append_column(INPUT_ROW, pa.array(np.arange(len(nodes))))
-        with pa.ipc.new_file(str(folder / NODES), nodes.schema) as file:
-            file.write_batch(nodes if order is None else nodes.take(order.numpy()))
+    copies = {"": None} if order is None else {"": None, SORTED: order}
+    with progress.stage("writing the graph", len(copies) * (graph.links.n_entries + graph.counts.n_entries)) as bar:
+        for prefix, rows in copies.items():
+            for name, matrix in {"links": graph.links, "counts": graph.counts}.items():
+                for n_entries in _write_matrix(folder / f"{prefix}{name}", matrix, rows, is_square=name == "links"):
+                    bar.update(n_entries)
+            nodes = pa.record_batch({"id": graph.ids, **graph.annotations})
+            if rows is not None:  # a fit reads no other annotation
+                nodes = nodes.select([name for name in nodes.schema.names if name in ("id", "label")]).take(
+                    rows.numpy()
+                )
+                rows.argsort().numpy().astype(DTYPES["indptr"]).tofile(folder / SORTED_ROWS)
+            with pa.ipc.new_file(str(folder / f"{prefix}{NODES}"), nodes.schema) as file:
+                file.write_batch(nodes)
         names = sorted(path.name for path in folder.iterdir())
         files = dict(zip(names, map_in_threads(_measure, [folder / name for name in names]), strict=True))
     facts = {
         "files": files,
+        "columns": graph.columns,
         "summary": graph.summary,
         "text_options": graph.text_options,
         "vocabulary": graph.vocabulary.to_pylist(),
@@ -77,20 +84,26 @@ def open_graph(folder: Path | str, *, verify: bool = True) -> Graph:
 
     with progress.stage("opening the graph"):
         list(map_in_threads(check, facts["files"]))
-    nodes = pa.ipc.open_file(pa.memory_map(str(folder / NODES))).get_batch(0)
+    graph = _map_graph(folder, "", facts)
+    if SORTED_ROWS in facts["files"]:
+        stored = _map_graph(folder, SORTED, facts), _map(folder / SORTED_ROWS, DTYPES["indptr"])
+        object.__setattr__(graph, "stored_sorted", stored)
+    return graph
+
+
+def _map_graph(folder: Path, prefix: str, facts: dict[str, Any]) -> Graph:
+    nodes = pa.ipc.open_file(pa.memory_map(str(folder / f"{prefix}{NODES}"))).get_batch(0)
     vocabulary = pa.array(facts["vocabulary"], pa.string())
 
     def matrix(name: str, n_columns: int) -> Csr:
-        parts = {
-            part: _map(folder / f"{name}.{part}", dtype)
-            for part, dtype in DTYPES.items()
-            if f"{name}.{part}" in facts["files"]
-        }
+        files = {part: f"{prefix}{name}.{part}" for part in DTYPES}
+        parts = {part: _map(folder / file, DTYPES[part]) for part, file in files.items() if file in facts["files"]}
         return Csr(n_columns=n_columns, **parts)
 
     annotations = {name: nodes[name] for name in nodes.schema.names[1:]}
     links, counts = matrix("links", len(nodes)), matrix("counts", len(vocabulary))
-    return Graph(nodes["id"], links, counts, vocabulary, annotations, facts["text_options"], facts["summary"])
+    about = {name: facts[name] for name in ("text_options", "summary", "columns")}
+    return Graph(nodes["id"], links, counts, vocabulary, annotations, **about)
 
 
 def _write_matrix(stem: Path, matrix: Csr, order: Tensor | None, is_square: bool) -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import asdict, replace
@@ -38,6 +38,8 @@ from getm_scale.inputs.vocabulary import (
     with_vocabulary,
 )
 
+Counted = tuple[Csr, pa.Array, dict[str, int]]  # the counts, their vocabulary, and the summary of what they leave out
+
 
 def read_graph(
     nodes: Any = None,
@@ -57,6 +59,7 @@ def read_graph(
     max_df: float | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
     vocabulary: pa.Array | Iterable[str] | None = None,
+    preferred_columns: Mapping[str, Any] | None = None,
 ) -> Graph:
     """Read a network from files, tables, matrices or another library's graph. docs/inputs.md lists the formats.
 
@@ -80,11 +83,16 @@ def read_graph(
     vocabulary
         Count exactly these words, in this order; for a matrix without word names, the names of its columns.
         ``read_graph(…, vocabulary=old.vocabulary, **old.text_options)`` reads new texts as ``old`` was read.
+    preferred_columns
+        Another graph's ``columns``, to look for before the usual names.
     """
     if nodes is None and edges is None:
         raise InputError("there is nothing to read: give --nodes, --edges or both")
-    names = ColumnNames(id, [text] if isinstance(text, str) else text, links, source, target, labels, title, time)
+    texts = [text] if isinstance(text, str) else None if text is None else list(text)
+    names = ColumnNames(id, texts, links, source, target, labels, title, time, preferred_columns or {})
     node_source = None if nodes is None else open_source(nodes, "nodes", names.nodes_header(), encoding)
+    if isinstance(node_source, Table):
+        names.check_holds_nodes(node_source)
     edge_source = None if edges is None else open_source(edges, "edges", names.edges_header(), encoding)
     if isinstance(edge_source, Table):  # whatever is wrong with it shows before the texts are read
         names.of_edges(edge_source)
@@ -98,6 +106,7 @@ def read_graph(
         edge_source = network
 
     columns = names.of_nodes(network.nodes, isinstance(node_source, Table), edge_source is None)
+    used = names.used(network.nodes, columns)
     options = TextOptions(load_stop_words(stop_words, encoding) if columns.text else [], min_df, max_df, max_words)
     words = None if vocabulary is None else as_vocabulary(vocabulary)
     found = read_nodes(network.nodes, columns)
@@ -112,24 +121,26 @@ def read_graph(
     with ThreadPoolExecutor(1) as beside:  # each half has steps that keep only one core busy
         counting = beside.submit(copy_context().run, count)
         adjacency, summary = _read_links(edge_source, names, found, network.nodes.name)
-        counts, counted_words, summary["unknown_words"] = counting.result()
+        counts, counted_words, left_out = counting.result()
     found.words.clear()
     pa.default_memory_pool().release_unused()
 
-    graph = Graph(found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary)
+    graph = Graph(
+        found.ids, adjacency, counts, counted_words, found.annotations, asdict(options), summary | left_out, used
+    )
     graph = graph if words is None else with_vocabulary(graph, words)
     n_wordless = int((graph.counts.row_lengths() == 0).sum()) if columns.text or is_counted else 0
     summary = {"repeated_nodes": found.n_repeats, **graph.summary, "nodes_without_words": n_wordless}
     return replace(graph, summary={key: number for key, number in summary.items() if number})
 
 
-def as_graph(network: Any) -> Graph:
+def as_graph(network: Any, read: Callable[..., Graph] = read_graph) -> Graph:
     """A ``Graph`` from one, from a pair (nodes, edges), from an adjacency matrix, or from what ``nodes`` may be."""
     if isinstance(network, Graph):
         return network
     if isinstance(network, tuple) and len(network) == 2:
-        return read_graph(*network)
-    return read_graph(edges=network) if is_matrix(network) else read_graph(network)
+        return read(*network)
+    return read(edges=network) if is_matrix(network) else read(network)
 
 
 def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> tuple[Table, Table | Network]:
@@ -143,7 +154,7 @@ def _nodes_of_links(edges: Table | Network, names: ColumnNames) -> tuple[Table, 
     return nodes, replace(edges, read=lambda wanted: ([batch[positions.index(at)] for at in wanted] for batch in held))
 
 
-def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> tuple[Csr, pa.Array, int]:
+def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -> Counted:
     """The counts of a source that has a matrix in place of texts. All its words are kept."""
     counts, name = network.counts, network.nodes.name
     assert counts is not None
@@ -162,22 +173,22 @@ def _given_counts(network: Network, nodes: Nodes, vocabulary: pa.Array | None) -
         )
     counts = counts[nodes.kept]
     counts.eliminate_zeros()
-    return Csr.from_scipy(counts), vocabulary, 0
+    return Csr.from_scipy(counts), vocabulary, {}
 
 
-def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions) -> tuple[Csr, pa.Array, int]:
-    """The counts, their vocabulary, and the number of tokens that a given vocabulary lacks."""
+def _count_words(nodes: Nodes, vocabulary: pa.Array | None, options: TextOptions) -> Counted:
     if not nodes.words:
-        return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), 0))), as_vocabulary([]), 0
+        return Csr.from_scipy(scipy.sparse.csr_array((len(nodes.ids), 0))), as_vocabulary([]), {}
     with progress.stage("counting words"):
         if vocabulary is None:
             tally = WordTally()
             for chunk in nodes.words:
                 tally.add(chunk)
-            vocabulary, n_unknown = tally.vocabulary(options), 0
+            vocabulary, n_dropped = tally.vocabulary(options)
+            left_out = {"dropped_words": n_dropped}
         else:
-            n_unknown = sum(count_unknown(chunk, vocabulary, options) for chunk in nodes.words)
-        return join_chunks(nodes.words, vocabulary), vocabulary, n_unknown
+            left_out = {"unknown_words": sum(count_unknown(chunk, vocabulary, options) for chunk in nodes.words)}
+        return join_chunks(nodes.words, vocabulary), vocabulary, left_out
 
 
 def _read_links(table: Table | None, names: ColumnNames, nodes: Nodes, nodes_name: str) -> tuple[Csr, dict[str, int]]:

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from getm_scale.errors import InputError
+from getm_scale.folders import MANIFEST, PREPARED_GRAPH
 from getm_scale.inputs.columns import Header, plain
 from getm_scale.inputs.delimited import open_delimited
 from getm_scale.inputs.graph_files import open_linqs, open_npz
@@ -86,6 +87,8 @@ def _open_parquet(path: Path) -> Table:
 
 def _open_folder(folder: Path, role: str, header: Header, encoding: str) -> Table:
     """The parts of one table, as Spark, Dask and the OpenAlex snapshot write them."""
+    if (folder / PREPARED_GRAPH).is_file() and (folder / MANIFEST).is_file():
+        raise InputError(f"{folder}: is a prepared graph: open it with --graph, or with open_graph")
     paths = [
         path
         for path in sorted(folder.rglob("*"))

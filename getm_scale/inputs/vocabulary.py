@@ -95,8 +95,8 @@ class WordTally:
         self._table = pa.table({"word": sums["word"], "texts": sums["texts_sum"]})
         self._summed_rows = len(self._table)
 
-    def vocabulary(self, options: TextOptions) -> pa.Array:
-        """The words to keep, commonest first and alphabetical among equals, whatever the order of the texts."""
+    def vocabulary(self, options: TextOptions) -> tuple[pa.Array, int]:
+        """The words to keep, commonest first and alphabetical among equals, and how many the limits drop."""
         self._sum()
         words = self._table.filter(options.allows(self._table["word"].combine_chunks()))
         frequency = words["texts"].to_numpy()
@@ -111,7 +111,8 @@ class WordTally:
                 "lower --min-df or raise --max-df"
             )
         words = words.sort_by([("texts", "descending"), ("word", "ascending")])
-        return pa.concat_arrays([words["word"].combine_chunks()[: options.max_words]])
+        kept = pa.concat_arrays([words["word"].combine_chunks()[: options.max_words]])
+        return kept, len(frequency) - len(kept)
 
 
 def count_unknown(chunk: WordChunk, vocabulary: pa.Array, options: TextOptions) -> int:
@@ -132,13 +133,17 @@ def as_vocabulary(words: pa.Array | Iterable[str]) -> pa.Array:
 
 
 def with_vocabulary(graph: Graph, words: pa.Array | Iterable[str]) -> Graph:
-    """The graph with its counts over another vocabulary, such as a fitted model's.
-
-    Words that reading dropped stay lost, so for new texts pass ``vocabulary`` to ``read_graph`` instead.
-    """
+    """The graph with its counts over another vocabulary, such as a fitted model's."""
     vocabulary = as_vocabulary(words)
     if vocabulary.equals(graph.vocabulary):
         return graph
+    missing = vocabulary.filter(pc.invert(pc.is_in(vocabulary, graph.vocabulary))).to_pylist()
+    may_be_lost = graph.summary.get("dropped_words") or graph.summary.get("unknown_words")
+    if lost := missing if may_be_lost else sorted({*missing} & {*graph.text_options.get("stop_words", [])}):
+        raise InputError(
+            f"the graph was read with its own choice of words, which lacks {len(lost):,} of the model's, such as "
+            f"{lost[0]!r}: read it with model.read_graph, or prepare it again with --words-of and the run"
+        )
     counts = graph.counts.to_scipy()
     places = pc.index_in(graph.vocabulary, vocabulary).fill_null(-1).to_numpy()
     known = np.flatnonzero(places >= 0)

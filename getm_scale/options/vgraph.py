@@ -39,7 +39,9 @@ class VGraphOptions(Options):
         whole = tuple(int(count) for count in counts if isinstance(count, Integral) and int(count) >= 1)
         if not whole or len(whole) < len(counts):
             given = "" if wanted is None else f", not {wanted!r}"
-            raise InputError(f"give the number of communities: 1 or more, or one number a level such as 5,4{given}")
+            raise InputError(
+                f"give the number of communities (--communities): 1 or more, or one number a level such as 5,4{given}"
+            )
         return whole
 
     def check_options(self) -> None:

@@ -25,7 +25,7 @@ TITLES = {
     "eta": "Graph embedding η",
     "theta": "Topic shares θ",
     "gamma": "γ",
-    "node": "Embedding φ",
+    "phi": "Embedding φ",
 }
 LEGEND_ROWS = 25
 FORCE_STEPS = 60

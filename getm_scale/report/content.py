@@ -21,7 +21,7 @@ from getm_scale.results.summary import SCORES
 if TYPE_CHECKING:
     from getm_scale.estimators.base import GraphEstimator
 
-SPACES = {"z": "z joint", "eta": "η links", "theta": "θ topics", "node": "φ links"}
+SPACES = {"z": "z joint", "eta": "η links", "theta": "θ topics", "phi": "φ links"}
 MORE_SCORES = {
     "diversity": "topic diversity",
     "jaccard": "Jaccard",

@@ -51,19 +51,22 @@ def render_report(model: GraphEstimator, title: str = "") -> str:
 
 def write_report(model: GraphEstimator, path: Path | str, title: str = "") -> None:
     """Write the page to a file, in place of an earlier report but of no other file."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.exists():
         with path.open("rb") as file:
             if SIGNATURE not in file.read(200):
                 raise InputError(f"{path} was not written by getm-scale, and is kept: move it")
     page = render_report(model, title)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(page.encode())
 
 
 def update_run(model: GraphEstimator, run: Path | str) -> None:
     """Bring the report and the names in the folder of the model's run up to date."""
-    run = Path(run)
+    run = Path(run).expanduser()
+    if not model.results_.are_in(run):
+        raise InputError(f"{run} holds another fit: save this one to a folder of its own")
     write_report(model, run / REPORT_FILE, run.resolve().name)
     with replacing(run / NAMES_FILE) as partial:
         model.names_.write(partial)

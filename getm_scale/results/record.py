@@ -15,8 +15,7 @@ from torch import Tensor
 
 from getm_scale.csr import Csr
 from getm_scale.errors import InputError
-from getm_scale.graph import INPUT_ROW
-from getm_scale.storage import read_tensors, write_tensors
+from getm_scale.storage import digest, read_facts, read_tensors, write_tensors
 
 ASSIGNMENT_COLUMNS = ["id", "cluster", "confidence"]
 ID_COLUMNS = {"id", "source", "target"}  # written exactly as given
@@ -31,10 +30,7 @@ class Results:
     metrics: dict[str, Any]
 
     def write_assignments(self, run: Path) -> None:
-        assignments = self.nodes.select(ASSIGNMENT_COLUMNS)
-        if INPUT_ROW in self.nodes.column_names:
-            assignments = assignments.take(pc.sort_indices(self.nodes[INPUT_ROW]))
-        write_csv(run / "assignments.csv", assignments)
+        write_csv(run / "assignments.csv", self.nodes.select(ASSIGNMENT_COLUMNS))
         (run / "metrics.json").write_text(json.dumps(self.metrics, indent=1) + "\n")
 
     def write(self, run: Path) -> None:
@@ -49,6 +45,10 @@ class Results:
         write_tensors(
             run / "results" / "arrays.safetensors", tensors, {"tables": [*self.tables], "metrics": self.metrics}
         )
+
+    def are_in(self, run: Path) -> bool:
+        """Whether the folder holds these very results. No two fits have the same metrics, which include their times."""
+        return digest(read_facts(run / "results" / "arrays.safetensors")["metrics"]) == digest(self.metrics)
 
     @classmethod
     def read(cls, run: Path) -> Results:

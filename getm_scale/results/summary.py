@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from getm_scale.progress import StageLog
 from getm_scale.results.record import Results
 
@@ -20,15 +22,20 @@ SCORES = {
     "link_auc": "held-out link AUC",
     "perplexity": "held-out perplexity",
 }
+INPUT_NOTES = {
+    "repeated_nodes": "repeated nodes merged",
+    "repeated_links": "repeated links merged",
+    "self_links": "self links skipped",
+    "links_to_unknown_ids": "links to unknown ids skipped",
+    "ignored_weights": "weights ignored",
+    "dropped_words": "rare or very common words dropped",
+    "unknown_words": "uses of words outside the vocabulary",
+    "nodes_without_words": "nodes without words",
+}
 
 
 def summarise(results: Results) -> str:
-    lines = describe_input(results.metrics)
-    clusters = [
-        f"{row['cluster']:>7}  {row['size']:>9,}  {' '.join(row['words'].split()[:WORDS_SHOWN])}"
-        for row in results.tables["clusters"].to_pylist()
-    ]
-    lines += ["", "cluster       size  words", *_first_rows(clusters)]
+    lines = [*describe_input(results.metrics), "", *_describe_clusters(results)]
     if "topics" in results.tables:
         words: dict[int, list[str]] = {}
         for row in results.tables["topics"].to_pylist():
@@ -42,10 +49,29 @@ def summarise(results: Results) -> str:
     )
 
 
+def _describe_clusters(results: Results) -> list[str]:
+    if "clusters" not in results.tables:  # of nodes that were only placed
+        numbers, sizes = np.unique(results.nodes["cluster"], return_counts=True)
+        return [
+            "cluster       size",
+            *_first_rows([f"{n:>7}  {size:>9,}" for n, size in zip(numbers, sizes, strict=True)]),
+        ]
+    rows = [
+        f"{row['cluster']:>7}  {row['size']:>9,}  {' '.join(row['words'].split()[:WORDS_SHOWN])}"
+        for row in results.tables["clusters"].to_pylist()
+    ]
+    lines = ["cluster       size  words", *_first_rows(rows)]
+    if "k_curve" in results.tables:
+        lines.append(f"{len(rows)} clusters were chosen. For coarser or finer ones, give --clusters.")
+    return lines
+
+
 def describe_input(metrics: Mapping[str, Any]) -> list[str]:
-    size = f"{metrics['nodes']:,} nodes, {metrics['links']:,} links, {metrics['words']:,} words"
-    notes = [f"{count:,} {name.replace('_', ' ')}" for name, count in metrics["input"].items() if count]
-    return [size, f"Input: {', '.join(notes)}"] if notes else [size]
+    lines = [f"{metrics['nodes']:,} nodes, {metrics['links']:,} links, {metrics['words']:,} words"]
+    if (texts := metrics["columns"].get("text", ["text"])) != ["text"]:
+        lines[0] += f" from {' and '.join(map(repr, texts))}"
+    lines += [f"  {INPUT_NOTES[name]}: {count:,}" for name, count in metrics["input"].items() if count]
+    return lines if metrics["links"] else [*lines, "There are no links, so only the words count. Is --edges missing?"]
 
 
 def describe_scores(metrics: Mapping[str, Any]) -> str:

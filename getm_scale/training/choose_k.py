@@ -37,7 +37,7 @@ def candidate_counts(wanted: int | Sequence[int] | None, n_nodes: int) -> list[i
     if wanted is None:
         most = min(USUAL_RANGE[1], max(n_nodes // NODES_PER_CLUSTER, min(n_nodes, USUAL_RANGE[0])))
         return list(range(min(USUAL_RANGE[0], most), most + 1))
-    counts = wanted if isinstance(wanted, Sequence) else [wanted]
+    counts = wanted if isinstance(wanted, Sequence | np.ndarray) else [wanted]
     if not len(counts) or not all(isinstance(count, Integral) and 1 <= int(count) <= MOST_CLUSTERS for count in counts):
         raise InputError(
             f"the number of clusters must be from 1 to {MOST_CLUSTERS:,}, or a rising range of such numbers"

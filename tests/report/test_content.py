@@ -29,7 +29,7 @@ def test_numbers_agree_with_the_csv_files(getm_run):
 
 
 def test_time_and_confusion_count_every_node(getm):
-    data, nodes = page_data(render_report(getm)), getm.frame()
+    data, nodes = page_data(render_report(getm)), getm.frame("nodes")
     assert data["time"]["periods"] == ["2000", "2001", "2002", "2003", "2004"]
     assert data["time"]["undated"] == 1
     shares = pd.crosstab(nodes["cluster"], nodes["time"], normalize="columns")

@@ -40,7 +40,7 @@ def test_an_embedding_is_its_pca_in_the_colours_of_the_report(getm, space):
 
 
 def test_label_figures_count_the_nodes(getm):
-    counts = pd.crosstab(getm.frame()["label"], getm.labels_).to_numpy()
+    counts = pd.crosstab(getm.frame("nodes")["label"], getm.labels_).to_numpy()
     assert sorted(plots.confusion(getm).axes[0].images[0].get_array().tolist()) == sorted(counts.tolist())
     bars = plots.composition(getm).axes[0].containers
     assert sorted([bar.get_width() for bar in row] for row in bars) == sorted(counts.tolist())
