@@ -78,7 +78,7 @@ def clusters(args: argparse.Namespace) -> None:
 
 def share_right_by_confidence(model: GETM) -> list[float]:
     """A node is right if its label is the commonest in its cluster."""
-    nodes = model.frame().dropna(subset="label").sort_values("confidence", kind="stable")
+    nodes = model.frame("nodes").dropna(subset="label").sort_values("confidence", kind="stable")
     right = nodes["label"] == nodes.groupby("cluster")["label"].transform(lambda labels: labels.mode().iloc[0])
     return [part.mean() for part in np.array_split(right.to_numpy(), 10)]
 

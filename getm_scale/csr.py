@@ -76,6 +76,10 @@ class Csr:
         values = None if self.values is None else self.values[entries]
         return Csr(indptr - indptr[0], self.indices[entries], self.n_columns, values)
 
+    def rows_holding(self, n_entries: int) -> int:
+        """How many rows of the mean length hold that many entries."""
+        return max(1, n_entries * self.n_rows // max(self.n_entries, 1))
+
     def take_rows(self, rows: Tensor) -> Csr:
         """A copy of the given rows, in the given order."""
         starts = self.indptr[rows]

@@ -74,11 +74,11 @@ class TopicDecoder(nn.Module):
             return (self.alpha @ self.rho.T).softmax(1)
         return torch.addmm(self.word_bias, functional.pad(self.alpha, (0, 0, 0, 1)), self.rho.T).softmax(1)
 
-    def forward(self, delta: Tensor, counts: Csr) -> Tensor:
-        """Minus the log-likelihood of the documents."""
+    def forward(self, delta: Tensor, counts: Csr, held_beta: Tensor | None = None) -> Tensor:
+        """Minus the log-likelihood of the documents. With a ``held_beta``, nothing costs time for every word."""
         if not counts.n_columns:
             return 0 * delta.sum()
-        return ops.text_loss(counts, delta.softmax(1), self.beta().T)
+        return ops.text_loss(counts, delta.softmax(1), (self.beta() if held_beta is None else held_beta).T)
 
 
 class TopicResidual(nn.Module):

@@ -20,7 +20,7 @@ from getm_scale.progress import stage
 # The channels are X; X + (Ã ⊙ XXᵀ)X; Σ_h ÃʰX up to each of these hops; and the hops beyond the second of them alone.
 HOP_MARKS = (2, 5, 16)
 N_CHANNELS = len(HOP_MARKS) + 3
-SVD_DOCUMENTS = 200_000
+SVD_DOCUMENTS, SVD_ENTRIES = 200_000, 10_000_000  # whichever is reached first
 CHUNK_ROWS = 1 << 13
 
 
@@ -52,7 +52,8 @@ class TextChannels(nn.Module):
             return
         documents = ranks.total(counts[ranks.share(counts.n_rows)].indices.bincount(minlength=counts.n_columns))
         self.idf.copy_(((1 + counts.n_rows) / (1 + documents)).log() + 1)
-        rows = torch.randperm(counts.n_rows, generator=generator, device=counts.device)[:SVD_DOCUMENTS]
+        size = min(SVD_DOCUMENTS, counts.rows_holding(SVD_ENTRIES))
+        rows = torch.randperm(counts.n_rows, generator=generator, device=counts.device)[:size]
         tfidf = self.tfidf(counts.take_rows(rows.sort().values[ranks.share(len(rows))]))
         directions = cooccurrence_axes(tfidf, self.basis.shape[1], generator)
         self.basis[:, : directions.shape[1]] = (directions + rare_word_axes(tfidf, self.idf, directions)) / 2

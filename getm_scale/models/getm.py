@@ -75,6 +75,7 @@ class GetmModule(nn.Module):
         counts: Csr,
         gamma: Tensor,
         noise: tuple[Tensor, Tensor],
+        held_beta: Tensor | None = None,
     ) -> Terms:
         """One-draw estimates of the seeds' terms. ``posterior`` is of ``pairs.nodes``; counts and γ are the seeds'."""
         means, log_variances = posterior
@@ -85,7 +86,7 @@ class GetmModule(nn.Module):
             delta = delta + residual
         return Terms(
             self.graph_decoder(z, pairs),
-            text + self.topic_decoder(delta, counts),
+            text + self.topic_decoder(delta, counts, held_beta),
             self.mixture.divergence(means[pairs.seeds], log_variances[pairs.seeds], gamma.to(z.dtype)),
         )
 

@@ -105,7 +105,7 @@ def _polish(clusters: Tensor, n_clusters: int, view: Tensor) -> Tensor:
 def _merges(clusters: Tensor, n_clusters: int, sample: Sample) -> Iterator[Tensor]:
     """The partition, and then one cluster fewer each time, by the merger that loses least likelihood."""
     fitted = clusters[sample.fitted]
-    words = tally_by_cluster(sample.counts.with_values(None), fitted, n_clusters)
+    words = tally_by_cluster(sample.counts, fitted, n_clusters)
     words = words[:, words.sum(0).topk(min(MERGING_WORDS, words.shape[1])).indices]
     # A link's far end counts as one more kind of word.
     ends = count_between(clusters[sample.sources], clusters[sample.targets], n_clusters)

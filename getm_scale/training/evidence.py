@@ -29,14 +29,19 @@ class WordEvidence:
         total = totals.sum().clamp(min=1)
         # Makes each cluster's word probabilities sum to 1.
         scale = ((self.uses + WORD_PRIOR) / (totals * overall / total + WORD_PRIOR)) @ (overall / total)
-        scale = torch.where(scale > 0, scale, 1)[:, None]
-        share = (overall - 1).clamp(min=0) / total  # of a node's word, in everyone else's documents
+        self.scale, self.totals = torch.where(scale > 0, scale, 1)[:, None], totals
+        self.share = (overall - 1).clamp(min=0) / total  # of a node's word, in everyone else's documents
         others = (totals - counts.n_entries / counts.n_rows).clamp(min=0)
-        self.outside = ((self.uses + WORD_PRIOR) / ((totals * share + WORD_PRIOR) * scale)).log()
-        self.inside = (((self.uses - 1).clamp(min=0) + WORD_PRIOR) / ((others * share + WORD_PRIOR) * scale)).log()
+        self.inside = self._odds((self.uses - 1).clamp_(min=0), others)  # for a node of the cluster itself
+
+    def outside(self) -> Tensor:
+        return self._odds(self.uses, self.totals)
 
     def total(self) -> Tensor:
         return (self.uses * self.inside).sum()
+
+    def _odds(self, uses: Tensor, totals: Tensor) -> Tensor:
+        return (uses + WORD_PRIOR).div_((totals * self.share).add_(WORD_PRIOR).mul_(self.scale)).log_()
 
 
 def link_odds(between: Tensor, left_out: float = 0) -> Tensor:
@@ -60,7 +65,8 @@ class NodeEvidence:
     def __init__(self, links: Csr, counts: Csr, clusters: Tensor, n_clusters: int) -> None:
         self.links, self.clusters = links, clusters
         words = WordEvidence(counts, clusters, n_clusters, shared=True)
-        self.word_odds, self.own_correction = words.outside.T.contiguous(), words.inside - words.outside
+        outside = words.outside()
+        self.word_odds, self.own_correction = outside.T.contiguous(), words.inside - outside
         own = ranks.share(links.n_rows)
         rows = links[own]
         ends = torch.index_select(clusters.int(), 0, rows.indices, out=ops.new_table(rows.indices, rows.n_entries))

@@ -212,7 +212,8 @@ class GetmFit:
     def _factorise_text(self, wanted: int | None, generator: torch.Generator) -> None:
         counts, paper = self.problem.graph.counts, self.options.model == "paper"
         rows = counts.row_lengths().nonzero()[:, 0]
-        rows = rows[torch.randperm(len(rows), generator=generator, device=self.device)[: topic_start.SAMPLED_DOCUMENTS]]
+        size = min(topic_start.SAMPLED_DOCUMENTS, counts.rows_holding(topic_start.SAMPLED_ENTRIES))
+        rows = rows[torch.randperm(len(rows), generator=generator, device=self.device)[:size]]
         self.n_topics = wanted or (
             PAPER_TOPICS if paper else max(1, min(USUAL_TOPICS, len(rows) // 5, counts.n_columns // 10))
         )

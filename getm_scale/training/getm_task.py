@@ -104,12 +104,18 @@ class GetmTask(Task):
         held, evidence = epoch < recipe.warm_up_epochs, None
         if recipe.agreement_weight and not held:
             evidence = NodeEvidence(graph.links, graph.counts, self.clusters, self.module.shape.n_clusters)
+        beta: Tensor | None = None
         term_sums = torch.zeros_like(self.term_sums, device=device)
         term_weights = term_sums.new_tensor(recipe.term_weights)
         with streaming.visiting(device, self.module, self.optimizers):
             for step, batch in enumerate(self._gather_epoch(evidence, generator)):
                 self._set_rates((epoch + step / self.steps_per_epoch) / self.epochs)
-                terms, added = self._step(streaming.send(batch, device) if device else batch, held, dropout, generator)
+                if step % recipe.topic_interval == 0:
+                    beta = None
+                elif beta is None:
+                    beta = self.module.topic_decoder.beta().detach().T.contiguous().T  # as the kernel reads it
+                batch = streaming.send(batch, device) if device else batch
+                terms, added = self._step(batch, held, beta, dropout, generator)
                 term_sums += terms.detach()
                 yield terms @ term_weights + added
         self.term_sums.copy_(term_sums)
@@ -184,7 +190,7 @@ class GetmTask(Task):
         )
 
     def _step(
-        self, batch: Batch, held: bool, dropout: FeatureDropout | None, generator: torch.Generator
+        self, batch: Batch, held: bool, beta: Tensor | None, dropout: FeatureDropout | None, generator: torch.Generator
     ) -> tuple[Tensor, Tensor | float]:
         """The terms of the negative ELBO for a mean seed, and our added term."""
         module, n_seeds, weight = self.module, len(batch.start), self.recipe.agreement_weight
@@ -195,8 +201,8 @@ class GetmTask(Task):
             else module.mixture.posterior(*batch.previous)
         )
         noise = module.draw_noise(len(batch.pairs.nodes), n_seeds, generator)
-        terms = torch.stack(module(batch.inputs, posterior, batch.pairs, batch.counts, gamma, noise)) / n_seeds
-        return terms, weight and weight * self._disagreement(posterior, batch, gamma)
+        terms = module(batch.inputs, posterior, batch.pairs, batch.counts, gamma, noise, beta)
+        return torch.stack(terms) / n_seeds, weight and weight * self._disagreement(posterior, batch, gamma)
 
     def _disagreement(self, posterior: Posterior, batch: Batch, gamma: Tensor) -> Tensor:
         """Our added term: the cross-entropy of a softened γ, from corrupted inputs, against the node's evidence."""

@@ -12,6 +12,7 @@ from getm_scale.csr import Csr
 
 SAMPLE_ROWS = 20_000  # centres are fitted on this many rows, or on ROWS_PER_CLUSTER a cluster if that is more
 ROWS_PER_CLUSTER = 100
+SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER = 5_000, 25  # likewise, for choosing the first centres
 MAX_ITERATIONS = 50
 SETTLED_SHARE = 0.002  # stop once fewer rows than this change cluster
 CHUNK_ELEMENTS = 1 << 21
@@ -33,7 +34,8 @@ def kmeans(points: Tensor, n_clusters: int, generator: torch.Generator, restarts
 
 def fit_centres(points: Tensor, n_clusters: int, generator: torch.Generator, restarts: int) -> tuple[Tensor, Tensor]:
     """Lloyd's algorithm. Returns centres (restarts, K, d) and each restart's cost, up to a shared constant."""
-    centres = _spread_centres(points, n_clusters, generator, restarts)
+    stride = max(1, len(points) // max(SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER * n_clusters))
+    centres = _spread_centres(points[::stride].contiguous(), n_clusters, generator, restarts)
     indptr = torch.arange(len(points) + 1, device=points.device) * restarts
     first_column = torch.arange(restarts, device=points.device) * n_clusters
     clusters, closeness = nearest_centres(points, centres)

@@ -11,6 +11,7 @@ LINKS_HEEDED, WORDS_HEEDED = 4, 20  # a node's loss counts as if it had no more 
 FULL_BATCH_NODES = 10_000  # up to here the paper's model trains in full batch
 PARTNERS = 512
 LARGE_NODES = 50_000
+WORDS_PER_STEP = 10_000  # a larger β would take much of each step, though it moves little
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Recipe:
     fanout: int = 3
     learning_rate: float = 5e-3
     topic_learning_rate: float = 0.01
+    topic_interval: int = 1  # β learns in one step of this many, and is held in the others
     position_scale: float = 0.2  # η starts as this multiple of z
     reseeding: bool = True  # of clusters that lose all their nodes
     term_weights: tuple[float, float, float] = (1, 1, 1)  # graph, text, mixture
@@ -52,6 +54,7 @@ def default_recipe(graph: Graph, assortativity: float) -> Recipe:
     text_weight = min(1, WORDS_HEEDED * graph.n_nodes / max(graph.counts.n_entries, 1))
     # A small graph is soon seen many times over, and needs dropout. On a large one, M-steps are the costly part.
     large = graph.n_nodes > LARGE_NODES
+    topic_interval = max(1, graph.n_words // WORDS_PER_STEP)
     return Recipe(
         epochs=4 if large else 5,
         warm_up_epochs=1,
@@ -60,7 +63,9 @@ def default_recipe(graph: Graph, assortativity: float) -> Recipe:
         fanout=8 if large else 3,
         dropout=0.05 if large else 0.3,
         learning_rate=0.01,
-        topic_learning_rate=1e-4,  # β starts good, and long training fills its top ranks with common words
+        # β starts good, and long training fills its top ranks with common words.
+        topic_learning_rate=1e-4 * topic_interval**0.5,
+        topic_interval=topic_interval,
         position_scale=0.6,
         term_weights=(graph_weight, text_weight, 0.5),
         word_presence=True,

@@ -24,7 +24,8 @@ from getm_scale.training.kmeans import fit_centres, nearest_centres
 SAMPLED_NODES, NODES_PER_CLUSTER = 8_000, 100
 SAMPLED_LINKS = 10_000
 WHOLE_GRAPH_NODES = 25_000  # up to here every node is clustered, and every link counted
-RESTARTS = 3
+RESTARTS, MANY_CLUSTERS = 3, 64  # with more clusters, one run of k-means is much like another
+WORDS_HEEDED = 300  # distinct words of a mean text. Many more would drown the links.
 VIEW_WIDTH = 64
 VOTERS = 24
 VOTE_TOLERANCE = 0.05  # a partition whose J is this share below the best has 1/e of its weight
@@ -36,7 +37,7 @@ class Sample:
 
     nodes: Tensor  # global ids, ascending. The other indices count within these.
     fitted: Tensor  # a uniform sample
-    counts: Csr  # of the fitted nodes
+    counts: Csr  # presence, in the fitted nodes, of the words that they use
     sources: Tensor
     targets: Tensor
     links_per_node: float  # in the whole graph
@@ -55,12 +56,16 @@ class Sample:
                 sources, targets = sources[sources < targets], targets[sources < targets]
         nodes = active if whole else torch.cat([chosen, sources, targets]).unique()
         fitted, sources, targets = (torch.searchsorted(nodes, ids) for ids in (chosen, sources, targets))
-        return cls(nodes, fitted, graph.counts.take_rows(chosen), sources, targets, graph.n_links / len(active))
+        counts = graph.counts.take_rows(chosen)
+        used, columns = counts.indices.unique(return_inverse=True)
+        counts = Csr(counts.indptr, columns.int(), len(used))
+        return cls(nodes, fitted, counts, sources, targets, graph.n_links / len(active))
 
     def gains(self, clusters: Tensor, n_clusters: int) -> Tensor:
         """Nats a node that a partition saves on the words, saves on the links, and costs to state (negative)."""
         fitted = clusters[self.fitted]
-        text = WordEvidence(self.counts, fitted, n_clusters).total() / len(fitted)
+        text = WordEvidence(self.counts, fitted, n_clusters).total()
+        text /= max(len(fitted), self.counts.n_entries / WORDS_HEEDED)
         between = count_between(clusters[self.sources], clusters[self.targets], n_clusters)
         links = (between * link_odds(between, left_out=1)).sum() / between.sum().clamp(min=1) * self.links_per_node
         shares = fitted.bincount(minlength=n_clusters) / len(fitted)
@@ -105,7 +110,7 @@ def side_by_side(channels: Sequence[Channel], sample: Sample, n_clusters: int) -
 
 
 def propose(
-    views: Iterable[Tensor], sample: Sample, n_clusters: int, generator: torch.Generator, restarts: int = RESTARTS
+    views: Iterable[Tensor], sample: Sample, n_clusters: int, generator: torch.Generator, restarts: int
 ) -> Iterator[tuple[float, Tensor]]:
     """Partitions of the sample, each with its J."""
     for view in views:
@@ -142,7 +147,8 @@ def starting_partition(
         for channel in [*channels, side_by_side(channels, sample, n_clusters)]
         for view in channel.views(n_clusters)
     )
-    own = propose(ranks.turns(views), sample, n_clusters, ranks.own_stream(generator))
+    restarts = 1 if n_clusters > MANY_CLUSTERS else RESTARTS
+    own = propose(ranks.turns(views), sample, n_clusters, ranks.own_stream(generator), restarts)
     best = [(score, clusters.cpu()) for score, clusters in nlargest(VOTERS, own, key=itemgetter(0))]
     proposals = [(score, clusters.to(generator.device)) for some in ranks.gather(best) for score, clusters in some]
     return ranks.from_first(lambda: consensus(proposals, n_clusters).cpu()).to(generator.device)

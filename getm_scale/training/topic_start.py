@@ -11,7 +11,7 @@ from getm_scale.csr import Csr
 from getm_scale.models.decoders import TopicDecoder, TopicResidual
 from getm_scale.training.kmeans import kmeans
 
-SAMPLED_DOCUMENTS = 20_000
+SAMPLED_DOCUMENTS, SAMPLED_ENTRIES = 20_000, 4_000_000  # whichever is reached first
 FACTORISATION_SWEEPS = 20
 TOP_WORDS = 10
 SHARED_WORDS_OF_DUPLICATES, COSINE_OF_DUPLICATES = 5, 0.8

@@ -20,6 +20,6 @@ def test_options_reach_the_reader(write, contents):
     graph = graph_from_arguments(args)
     assert contents(graph) == (["1", "2"], {("1", "2")}, [{"the": 1, "red": 1}, {"pear": 1}])
     assert graph.annotations["label"].to_pylist() == ["x", "y"]
-    assert graph_from_arguments(args, with_text=False).n_words == 0
-    placed = graph_from_arguments(args, vocabulary=["red"], text_options={"stop_words": ["the"]})
+    assert graph_from_arguments(args, text=[]).n_words == 0
+    placed = graph_from_arguments(args, vocabulary=["red"], stop_words=["the"])
     assert contents(placed)[2] == [{"red": 1}, {}] and placed.summary["unknown_words"] == 1
