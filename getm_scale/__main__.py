@@ -1,5 +1,3 @@
-import sys
+from getm_scale.cli import run
 
-from getm_scale.cli import main
-
-sys.exit(main())
+run()

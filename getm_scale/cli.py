@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -46,3 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"{speaker}: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def run() -> NoReturn:
+    """``main`` in a process of its own, which it may tune."""
+    # Idle OpenMP threads would spin for milliseconds, which beside another busy process slows a fit tenfold.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    gc.set_threshold(50_000)  # importing torch makes a great many objects, and few are garbage
+    sys.exit(main())
