@@ -108,7 +108,7 @@ def fit_and_publish(args: argparse.Namespace, estimator: GraphEstimator, profile
                 profiler.export_chrome_trace(str(folder / "trace.json"))
     _remove_checkpoints(checkpoints)
     if estimator.verbose:
-        print(summarise(estimator.results_))
+        print(summarise(estimator.results_, getattr(estimator, "branching", ())))
         print(f"Results are in {args.out}: open {args.out / REPORT_FILE}", file=sys.stderr)
     if profile:
         print(describe_stages(log))

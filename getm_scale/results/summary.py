@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ INPUT_NOTES = {
 }
 
 
-def summarise(results: Results) -> str:
-    lines = [*describe_input(results.metrics), "", *_describe_clusters(results)]
+def summarise(results: Results, branching: Sequence[int] = ()) -> str:
+    lines = [*describe_input(results.metrics), "", *_describe_clusters(results, branching)]
     if "topics" in results.tables:
         words: dict[int, list[str]] = {}
         for row in results.tables["topics"].to_pylist():
@@ -49,17 +49,17 @@ def summarise(results: Results) -> str:
     )
 
 
-def _describe_clusters(results: Results) -> list[str]:
+def _describe_clusters(results: Results, branching: Sequence[int]) -> list[str]:
     if "clusters" not in results.tables:  # of nodes that were only placed
         numbers, sizes = np.unique(results.nodes["cluster"], return_counts=True)
         return [
             "cluster       size",
             *_first_rows([f"{n:>7}  {size:>9,}" for n, size in zip(numbers, sizes, strict=True)]),
         ]
-    rows = [
-        f"{row['cluster']:>7}  {row['size']:>9,}  {' '.join(row['words'].split()[:WORDS_SHOWN])}"
-        for row in results.tables["clusters"].to_pylist()
-    ]
+    rows = []
+    for row in results.tables["clusters"].to_pylist():
+        path = [f"({', '.join(map(str, np.unravel_index(row['cluster'], branching)))})"] if len(branching) > 1 else []
+        rows.append(f"{row['cluster']:>7}  {row['size']:>9,}  {' '.join(path + row['words'].split()[:WORDS_SHOWN])}")
     lines = ["cluster       size  words", *_first_rows(rows)]
     if "k_curve" in results.tables:
         lines.append(f"{len(rows)} clusters were chosen. For coarser or finer ones, give --clusters.")
