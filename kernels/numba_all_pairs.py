@@ -15,7 +15,7 @@ from getm_scale.kernels.threads import kernel, subroutine
 TILE_ROWS = 6
 TILE_REGISTERS = 4 if REGISTER_BYTES == 64 else 2
 BLOCK_ROWS = 8 * TILE_ROWS
-_PANEL = (0,) * TILE_REGISTERS
+_PANEL = (False,) * TILE_REGISTERS
 
 
 @subroutine

@@ -123,7 +123,7 @@ def softplus_sum(left: PairSide, right: PairSide, with_gradients: bool) -> tuple
     to_panels = allocate(n_parts, len(panels), own.rows.shape[1] + 1, panel, dtype=dtype, zeroed=True)
     slopes = torch.empty(n_parts, numba_all_pairs.BLOCK_ROWS, panel, dtype=dtype)
     sides = (*own, other.rows, panels, other.bias.view(-1, panel), other.ids.view(-1, panel))
-    options = ((0,) * (slab // lanes(dtype)), left is right, with_gradients)
+    options = ((False,) * (slab // lanes(dtype)), left is right, with_gradients)
     launch(numba_all_pairs.softplus_sum, n_parts, *sides, *options, slopes, totals, *to_own, to_panels)
 
     gradients = []

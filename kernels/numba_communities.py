@@ -6,9 +6,10 @@ from numpy import ndarray, uint32, uint64
 from torch import Tensor
 
 from getm_scale.csr import Csr
+from getm_scale.kernels.buffers import allocate
 from getm_scale.kernels.numba_gather import fetch_ahead
 from getm_scale.kernels.simd import Table, add_scaled, as_table, load, store
-from getm_scale.kernels.threads import allocate, count_parts, even_share, kernel, launch, prefetch, row_share
+from getm_scale.kernels.threads import count_parts, even_share, kernel, launch, prefetch, row_share
 
 _AHEAD = 32  # entries between a prefetch and its use
 _WORK_PER_ENTRY = 32  # in the multiply-adds that count_parts expects

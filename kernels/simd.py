@@ -1,7 +1,7 @@
 """Rows of dense tables as values in SIMD registers, for numba kernels.
 
 LLVM's own vectoriser keeps running sums in memory and falls back to scalar code on narrow rows. Here a row is a fixed
-number of registers, the last of them masked, so a kernel is compiled once for each register count, not for each width.
+number of registers, the last of them masked if it is not full, so a kernel is not compiled anew for every width.
 """
 
 import functools
@@ -25,6 +25,7 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 N_REGISTERS = 32 if REGISTER_BYTES == 64 else 16
 
 # An array with contiguous rows, and a tuple with one item for each register of a row: its length is part of its type.
+# So is that of its items, which is bool if the last register is full. Before AVX-512, masks are slow on AMD processors.
 Table = tuple[np.ndarray, tuple[int, ...]]
 
 
@@ -34,7 +35,8 @@ def lanes(dtype: torch.dtype) -> int:
 
 
 def as_table(dense: Tensor) -> Table:
-    return as_array(dense), (0,) * -(-dense.shape[1] // lanes(dense.dtype))
+    n_full, left_over = divmod(dense.shape[1], lanes(dense.dtype))
+    return as_array(dense), (0,) * (n_full + 1) if left_over else (False,) * n_full
 
 
 @subroutine
@@ -89,8 +91,8 @@ def _add_lanes(builder: ir.IRBuilder, registers: list) -> ir.Value:
     return call_llvm(builder, name, scalar, scalar(-0.0), total, fastmath=("reassoc",))
 
 
-def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, index: ir.Value) -> tuple[list, ir.Value]:
-    """The address of each register's worth of a row, and the mask of the last."""
+def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, index: ir.Value) -> tuple[list, Any]:
+    """The address of each register's worth of a row, and the mask of the last, or None if that is full."""
     row = Row.of(table)
     array = context.make_array(table[0])(context, builder, builder.extract_value(value, 0))
     width = builder.extract_value(array.shape, 1)
@@ -99,6 +101,8 @@ def _locate(context: Any, builder: ir.IRBuilder, table: Any, value: ir.Value, in
     pointer = ir.VectorType(context.get_data_type(table[0].dtype), row.lanes).as_pointer()
     offsets = range(0, row.n_registers * row.lanes, row.lanes)
     addresses = [builder.bitcast(builder.gep(start, [width.type(offset)]), pointer) for offset in offsets]
+    if table[1].dtype == types.boolean:
+        return addresses, None
     last_columns = ir.VectorType(cgutils.int32_t, row.lanes)([offsets[-1] + lane for lane in range(row.lanes)])
     return addresses, builder.icmp_signed(
         "<", last_columns, _splat(builder, builder.trunc(width, cgutils.int32_t), row.lanes)
@@ -132,11 +136,13 @@ def load(typing_context: Any, table: Any, index: Any) -> Any:
     row = Row.of(table)
 
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, index: ir.Value) -> list:
-        (*whole, last), mask = _locate(context, builder, table, value, index)
+        addresses, mask = _locate(context, builder, table, value, index)
         stored = ir.VectorType(context.get_data_type(table[0].dtype), row.lanes)
+        whole = addresses if mask is None else addresses[:-1]
         registers = [builder.load(address, align=1, typ=stored) for address in whole]
-        name = f"masked.load.{type_suffix(stored)}.p0"
-        registers.append(call_llvm(builder, name, stored, last, cgutils.int32_t(1), mask, stored(None)))
+        if mask is not None:
+            name = f"masked.load.{type_suffix(stored)}.p0"
+            registers.append(call_llvm(builder, name, stored, addresses[-1], cgutils.int32_t(1), mask, stored(None)))
         if table[0].dtype != types.uint16:
             return registers
         words = ir.VectorType(cgutils.int32_t, row.lanes)  # a bfloat16 is the upper half of a float32
@@ -151,11 +157,12 @@ def store(typing_context: Any, table: Any, index: Any, row: Any) -> Any:
     """``store(table, i, row)`` overwrites row i."""
 
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, index: ir.Value, registers: list) -> None:
-        (*whole, last), mask = _locate(context, builder, table, value, index)
-        for register, address in zip(registers, whole, strict=False):
+        addresses, mask = _locate(context, builder, table, value, index)
+        for register, address in zip(registers, addresses if mask is None else addresses[:-1], strict=False):
             builder.store(register, address, align=1)
-        name = f"masked.store.{type_suffix(row.register)}.p0"
-        call_llvm(builder, name, ir.VoidType(), registers[-1], last, cgutils.int32_t(1), mask)
+        if mask is not None:
+            name = f"masked.store.{type_suffix(row.register)}.p0"
+            call_llvm(builder, name, ir.VoidType(), registers[-1], addresses[-1], cgutils.int32_t(1), mask)
 
     return row_operation(types.void(table, types.intp, Row.of(table)), emit)
 

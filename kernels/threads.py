@@ -20,8 +20,6 @@ from numba import extending, types
 from numba.core import cgutils
 from torch import Tensor
 
-from getm_scale.kernels.buffers import allocate as allocate
-
 # A thread is worth waking for about this many multiply-adds on gathered rows.
 WORK_PER_PART = 1 << 18
 

@@ -10,16 +10,8 @@ from numpy import ndarray, uint32, uint64
 from torch import Tensor
 
 from getm_scale.csr import Csr
-from getm_scale.kernels.threads import (
-    allocate,
-    count_parts,
-    even_share,
-    kernel,
-    launch,
-    prefetch,
-    row_share,
-    subroutine,
-)
+from getm_scale.kernels.buffers import allocate
+from getm_scale.kernels.threads import count_parts, even_share, kernel, launch, prefetch, row_share, subroutine
 
 _AHEAD = 96  # entries between a prefetch and its use
 _WORK_PER_ENTRY = 64  # in the multiply-adds that count_parts expects
