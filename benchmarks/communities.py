@@ -1,4 +1,4 @@
-"""The tables of docs/vgraph.md, as Markdown.
+"""The tables of docs/vgraph_figures.md, as Markdown.
 
     python benchmarks/communities.py DATA [--large EDGES.parquet] [--only partitions covers epoch large]
 

@@ -63,7 +63,7 @@ def test_a_step_on_triton_never_waits_for_the_device(monkeypatch):
         monkeypatch.setattr(module, "check_indices", lambda *arguments: None)
     monkeypatch.setattr(torch.nn.functional, "one_hot", lambda values, width: torch.eye(width)[values])
     with ops.use_backend("triton"), WaitRecorder() as step:
-        terms, added = task._step(batch, False, FeatureDropout(0.3, generator), generator)
+        terms, added = task._step(batch, False, None, FeatureDropout(0.3, generator), generator)
         (terms.sum() + added).backward()
     assert sampling.waits
     assert step.waits == []

@@ -1,5 +1,7 @@
 """That GETM finds what was planted, and that training is what finds it."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -155,3 +157,17 @@ def test_the_held_out_split_leaks_nothing():
     assert not whole[*split.non_links.T].any()
     assert not (split.training.counts.to_scipy() * split.words.to_scipy()).sum()
     assert not (split.training.counts.to_scipy() + split.words.to_scipy() != graph.counts.to_scipy()).sum()
+
+
+def test_a_large_beta_learns_in_some_steps_and_is_held_in_the_others(monkeypatch):
+    graph = simulate.planted(300, 4)
+    monkeypatch.setattr(recipes, "WORDS_PER_STEP", graph.n_words // 3)
+    generator, clusters = torch.Generator(), torch.arange(300) % 4
+    task = GetmFit(graph, GetmOptions(4, batch_size=64), 4).make_task(clusters, 4, generator)
+    decoder, learnt = task.module.topic_decoder, []
+    for loss in itertools.islice(task.losses(0, generator), 7):
+        loss.backward()
+        assert decoder.proportions.weight.grad.any()
+        learnt.append(decoder.rho.grad is not None)
+        task.zero_grad()
+    assert learnt == [True, False, False, True, False, False, True]

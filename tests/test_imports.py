@@ -9,9 +9,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # A part may import those on later lines, and no other on its own.
 LAYERS = [
-    "__main__ __init__",
+    "__main__",
     "cli",
     "commands",
+    "__init__",
     "plots exports profiling",
     "report",
     "estimators reference",

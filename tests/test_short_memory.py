@@ -96,7 +96,7 @@ def test_a_streamed_step_reads_nothing_from_the_host(graph, held):
     batch = streaming.send(task._gather(torch.arange(32), evidence, generator), META)
     task.module.to(META)
     with ops.use_backend("torch"):
-        terms, added = task._step(batch, held, FeatureDropout(0.3, generator), generator)
+        terms, added = task._step(batch, held, None, FeatureDropout(0.3, generator), generator)
         (terms.sum() + added).backward()
     assert {weights.grad.device for weights in task.module.parameters()} == {META}
 
