@@ -80,6 +80,15 @@ class Csr:
         """How many rows of the mean length hold that many entries."""
         return max(1, n_entries * self.n_rows // max(self.n_entries, 1))
 
+    def among(self, nodes: Tensor | np.ndarray) -> Csr:
+        """The pattern of a square matrix's given rows and columns, in the given order."""
+        rows = torch.as_tensor(nodes).numpy(force=True)
+        part = self.with_values(torch.ones(self.n_entries, dtype=torch.bool)).to_scipy()[rows][:, rows]
+        part.sort_indices()
+        return Csr(torch.from_numpy(part.indptr).long(), torch.from_numpy(part.indices).int(), len(rows)).to(
+            self.device
+        )
+
     def take_rows(self, rows: Tensor) -> Csr:
         """A copy of the given rows, in the given order."""
         starts = self.indptr[rows]

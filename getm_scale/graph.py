@@ -64,13 +64,11 @@ class Graph:
     def take(self, order: Tensor | np.ndarray) -> Graph:
         """The graph whose node i is this graph's node ``order[i]``. A subset keeps the links within it."""
         rows = torch.as_tensor(order).numpy(force=True)
-        links = self.links.with_values(torch.ones(self.links.n_entries, dtype=torch.bool)).to_scipy()[rows][:, rows]
-        links.sort_indices()
         counts = self.counts.to_scipy()[rows]
         taken = replace(
             self,
             ids=self.ids.take(rows),
-            links=_sharing(links).with_values(None),
+            links=self.links.among(rows),
             counts=_sharing(counts),
             annotations={name: values.take(rows) for name, values in self.annotations.items()},
         )

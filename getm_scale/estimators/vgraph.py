@@ -131,7 +131,7 @@ class VGraph(VGraphOptions, GraphEstimator):
         """Set ``module_``. Returns the edges (E, 2) and metrics, and lets go of the optimiser's memory."""
         links = graph.links
         generator = seeded_generator(links.device, self.seed, 0)
-        paths = starting_paths(graph, self.branching, generator)
+        paths = starting_paths(links, self.branching, generator)
         with links.device:
             self.module_ = self._build_module()
         self.module_.start_from(paths, links.row_lengths(), generator)

@@ -13,7 +13,6 @@ from torch.nn.functional import normalize
 
 from getm_scale import ops, ranks
 from getm_scale.csr import Csr
-from getm_scale.graph import Graph
 from getm_scale.ops.communities import best_moves
 from getm_scale.progress import stage
 from getm_scale.training.kmeans import kmeans
@@ -27,25 +26,27 @@ SETTLED_SHARE = 1e-3  # climbing stops once no more than this share of the nodes
 LEAST_GAIN = 0.0025  # in modularity, for which a group of nodes leaves the community that the views agreed on
 
 
-def starting_paths(graph: Graph, branching: Sequence[int], generator: torch.Generator) -> Tensor:
+def starting_paths(links: Csr, branching: Sequence[int], generator: torch.Generator, work: float = WORK) -> Tensor:
     """(N, levels): each node's community at every level, splitting each community within its own subgraph."""
-    top = find_partition(graph.links, branching[0], generator)
+    top = find_partition(links, branching[0], generator, work)
     ranks.follow_first([top])
     paths = top[:, None].repeat(1, len(branching))
     if len(branching) > 1:
         sizes = torch.tensor(branching[1:], device=top.device).cumprod(0)
         for parent in top.unique().tolist():
             members = (top == parent).nonzero().squeeze(1)
-            paths[members, 1:] = parent * sizes + starting_paths(graph.take(members), branching[1:], generator)
+            inside = links.among(members)
+            share = inside.n_entries / max(links.n_entries, 1)  # so that no level costs more than the first
+            paths[members, 1:] = parent * sizes + starting_paths(inside, branching[1:], generator, share * work)
     return paths
 
 
-def find_partition(links: Csr, n_groups: int, generator: torch.Generator) -> Tensor:
+def find_partition(links: Csr, n_groups: int, generator: torch.Generator, work: float = WORK) -> Tensor:
     """The consensus of partitions seen at several scales, improved by modularity. Some groups may end empty."""
     n_groups = min(n_groups, links.n_rows)
     if n_groups == 1 or not links.n_entries:
         return links.indptr.new_zeros(links.n_rows)
-    affordable = int(WORK / (HOPS_PER_VIEW * links.n_entries + links.n_rows * n_groups))  # views × width
+    affordable = int(work / (HOPS_PER_VIEW * links.n_entries + links.n_rows * n_groups))  # views × width
     width = _clamp(max(affordable // VIEWS[1], 2 * n_groups) // 16 * 16, VIEW_WIDTH)
     n_views = _clamp(affordable // width, VIEWS)
 
