@@ -111,7 +111,7 @@ def epoch_of(task: Task) -> Callable[[], object]:
 
 
 def dense_bytes(graph: Graph) -> int:
-    """Measured: the reference holds about this many float32 matrices at its peak."""
+    """A bound on the reference's peak in float32. Measured peaks are 55% to 70% of it."""
     return 4 * graph.n_nodes * (14 * graph.n_nodes + 7 * graph.n_words)
 
 
