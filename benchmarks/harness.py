@@ -1,11 +1,10 @@
 """What the benchmark scripts share: Markdown tables, timed processes and a command line."""
 
 import argparse
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,13 +18,10 @@ def show(title: str, table: pd.DataFrame, digits: int = 3) -> None:
 
 def run_process(*arguments: object) -> tuple[str, float, float]:
     """The output, seconds and peak GB of a Python process."""
-    started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"the process ended with status {status}")
-    return output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    command = [sys.executable, Path(__file__).with_name("measure.py"), sys.executable, *map(str, arguments)]
+    output, cost = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.rsplit("\n", 1)
+    seconds, peak = map(float, cost.split())
+    return output, seconds, peak
 
 
 def run_tables(parser: argparse.ArgumentParser, *tables: Callable[[argparse.Namespace], None]) -> None:
