@@ -41,7 +41,7 @@ def as_table(dense: Tensor) -> Table:
 
 @subroutine
 def prefetch_distance(table: Table) -> int:
-    """How many gathers ahead to prefetch: about ten kilobytes' worth covers the latency of memory."""
+    """How many gathers ahead to prefetch: five to ten kilobytes' worth covers the latency of memory."""
     return 1 + 160 // (len(table[1]) + 1)
 
 
