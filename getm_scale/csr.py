@@ -27,8 +27,13 @@ class Csr:
         """Convert to float32 values, with repeated entries summed and each row's columns in order."""
         rows = scipy.sparse.csr_array(matrix, dtype=np.float32, copy=True)
         rows.sum_duplicates()
-        indptr, indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
-        return cls(torch.from_numpy(indptr), torch.from_numpy(indices), rows.shape[1], torch.from_numpy(rows.data))
+        return cls.sharing(rows)
+
+    @classmethod
+    def sharing(cls, matrix: scipy.sparse.csr_array) -> Csr:
+        """A matrix that is in order already, without the copy that ``from_scipy`` makes."""
+        indptr, indices = torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices).int()
+        return cls(indptr, indices, matrix.shape[1], torch.from_numpy(matrix.data))
 
     def to_scipy(self) -> scipy.sparse.csr_array:
         # scipy widens the columns to the type of the offsets, which would copy them.
@@ -85,9 +90,7 @@ class Csr:
         rows = torch.as_tensor(nodes).numpy(force=True)
         part = self.with_values(torch.ones(self.n_entries, dtype=torch.bool)).to_scipy()[rows][:, rows]
         part.sort_indices()
-        return Csr(torch.from_numpy(part.indptr).long(), torch.from_numpy(part.indices).int(), len(rows)).to(
-            self.device
-        )
+        return Csr.sharing(part).with_values(None).to(self.device)
 
     def take_rows(self, rows: Tensor) -> Csr:
         """A copy of the given rows, in the given order."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -69,7 +68,7 @@ class Graph:
             self,
             ids=self.ids.take(rows),
             links=self.links.among(rows),
-            counts=_sharing(counts),
+            counts=Csr.sharing(counts),
             annotations={name: values.take(rows) for name, values in self.annotations.items()},
         )
         return taken.to(self.links.device)
@@ -95,9 +94,3 @@ def sort_ids(ids: pa.Array) -> np.ndarray:
         return np.arange(len(ids))
     keys = pa.record_batch({"length": lengths, "id": ids})
     return pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy().astype(np.int64)
-
-
-def _sharing(matrix: scipy.sparse.csr_array) -> Csr:
-    """A matrix that is in order already, without the copy that ``Csr.from_scipy`` makes."""
-    indptr, indices = torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices).int()
-    return Csr(indptr, indices, matrix.shape[1], torch.from_numpy(matrix.data))

@@ -41,7 +41,7 @@ def starting_paths(links: Csr, branching: Sequence[int], generator: torch.Genera
     return paths
 
 
-def find_partition(links: Csr, n_groups: int, generator: torch.Generator, work: float = WORK) -> Tensor:
+def find_partition(links: Csr, n_groups: int, generator: torch.Generator, work: float) -> Tensor:
     """The consensus of partitions seen at several scales, improved by modularity. Some groups may end empty."""
     n_groups = min(n_groups, links.n_rows)
     if n_groups == 1 or not links.n_entries:
